@@ -1,0 +1,59 @@
+"""Steady-state diffusion theory for a half-space under a pencil beam.
+
+The dipole model of Farrell, Patterson and Wilson (Med. Phys. 19, 879, 1992): a point source one
+transport length deep, and its negative image above an extrapolated boundary. It is written against
+the array API, so NumPy, CuPy and torch arrays all work, and it keeps their precision.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from array_api_compat import array_namespace
+
+Array = Any
+
+
+def boundary_factor(n: float) -> float:
+    """Return A, which puts the extrapolated boundary at 2AD, for n = inside / outside index.
+
+    It comes from the first two angular moments of the Fresnel reflectance (Haskell and others,
+    J. Opt. Soc. Am. A 11, 2727, 1994), and is 1 for a matched boundary.
+    """
+    cos_in = (np.arange(2000) + 0.5) / 2000
+    cos_out = np.sqrt(np.maximum(1 - n**2 * (1 - cos_in**2), 0))
+    s = (n * cos_in - cos_out) / (n * cos_in + cos_out)
+    p = (n * cos_out - cos_in) / (n * cos_out + cos_in)
+    fresnel = (s**2 + p**2) / 2
+    return float((1 + np.mean(3 * cos_in**2 * fresnel)) / (1 - np.mean(2 * cos_in * fresnel)))
+
+
+def log_reflectance(
+    mua: Array, musp: Array, r: Array, a: float = 1.0
+) -> tuple[Array, Array, Array]:
+    """Return log R, with R in 1/cm², and its derivatives with respect to mua and to musp.
+
+    mua >= 0 and musp > 0 are in 1/cm, the distance r is in cm, and all three broadcast together.
+    `a` is the `boundary_factor`. The result stays finite however dim the light is.
+    """
+    xp = array_namespace(mua, musp)
+    mut = mua + musp
+    mueff2 = 3 * mua * mut
+    mueff = xp.sqrt(mueff2 + 1e-20)
+    source = 1 / mut
+    image = source * (1 + 4 * a / 3)
+    r_source = xp.sqrt(source**2 + r**2)
+    r_image = xp.sqrt(image**2 + r**2)
+
+    # The sum over both poles and its derivatives, each divided by exp(-mueff r_source).
+    flux = d_mueff2 = d_log_depth = 0.0
+    for z, d in ((source, r_source), (image, r_image)):
+        x = mueff * d
+        weight = z / d**3 * xp.exp(mueff * (r_source - d))
+        flux = flux + weight * (1 + x)
+        d_mueff2 = d_mueff2 - weight * d**2 / 2
+        d_log_depth = d_log_depth + weight * (1 + x - (z / d) ** 2 * (3 + 3 * x + x**2))
+
+    log_r = xp.log(musp / mut * flux) - mueff * r_source - math.log(4 * math.pi)
+    through_mut = (3 * mua * d_mueff2 - d_log_depth / mut) / flux - 1 / mut
+    return log_r, through_mut + 3 * mut * d_mueff2 / flux, through_mut + 1 / musp
