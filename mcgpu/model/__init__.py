@@ -1,0 +1,9 @@
+"""What is simulated: tissue, probe and grid. Plain, checked, immutable descriptions."""
+
+from mcgpu.model.cases import Cases
+from mcgpu.model.grid import Grid
+from mcgpu.model.phase import Phase
+from mcgpu.model.probe import Beam, Face, Probe
+from mcgpu.model.tissue import Layer, Tissue
+
+__all__ = ["Beam", "Cases", "Face", "Grid", "Layer", "Phase", "Probe", "Tissue"]

@@ -1,0 +1,108 @@
+"""Many tissues with the same number of layers, as arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcgpu.errors import InputError, number
+from mcgpu.model.phase import Phase
+from mcgpu.model.tissue import LIMITS, MAX_LAYERS, SEMI_INFINITE, Tissue
+
+MAX_CASES = 10**7
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Cases:
+    """Layer properties that broadcast to ``(case, layer)``, in the units of ``Layer``.
+
+    ``phases`` holds a tabulated phase function, or None, for each layer.
+    """
+
+    n: NDArray[np.float64]
+    mua: NDArray[np.float64]
+    mus: NDArray[np.float64]
+    g: NDArray[np.float64]
+    thickness: NDArray[np.float64]
+    n_below: float
+    phases: tuple[Phase | None, ...]
+
+    def __init__(
+        self,
+        n: ArrayLike,
+        mua: ArrayLike,
+        mus: ArrayLike,
+        g: ArrayLike,
+        thickness: ArrayLike,
+        n_below: float = 1.0,
+        phases: Sequence[Phase | None] | None = None,
+    ) -> None:
+        given = {"n": n, "mua": mua, "mus": mus, "g": g, "thickness": thickness}
+        arrays = {name: np.atleast_2d(_checked(name, value)) for name, value in given.items()}
+        try:
+            count, layers = np.broadcast_shapes(*(array.shape for array in arrays.values()))
+        except ValueError:
+            sizes = ", ".join(f"{name} {a.shape}" for name, a in arrays.items() if a.size > 1)
+            raise InputError(f"the (case, layer) shapes do not match: {sizes}") from None
+        number("the number of cases", count, 1, MAX_CASES)
+        number("the number of layers", layers, 1, MAX_LAYERS)
+        for name, array in arrays.items():
+            object.__setattr__(self, name, np.broadcast_to(array, (count, layers)))
+        object.__setattr__(self, "n_below", number("n_below", n_below, *LIMITS["n"]))
+        object.__setattr__(self, "phases", tuple(phases or [None] * layers))
+
+    @classmethod
+    def half_spaces(
+        cls, mua: ArrayLike, mus: ArrayLike, g: ArrayLike | Phase, n: ArrayLike
+    ) -> Cases:
+        """Homogeneous, semi-infinite media, from numbers or 1-D arrays. ``g`` may be a Phase."""
+        phase, g = (g, g.g) if isinstance(g, Phase) else (None, g)
+        columns = {}
+        for name, value in {"n": n, "mua": mua, "mus": mus, "g": g}.items():
+            array = _checked(name, value)
+            if array.ndim > 1:
+                raise InputError(f"{name} must be a number or a 1-D array, not {array.ndim}-D")
+            columns[name] = array.reshape(-1, 1)
+        return cls(**columns, thickness=np.inf, n_below=1.0, phases=[phase])
+
+    @classmethod
+    def of(cls, tissue: Tissue) -> Cases:
+        """One tissue as a single case."""
+        columns: Any = {name: [getattr(layer, name) for layer in tissue.layers] for name in LIMITS}
+        return cls(**columns, n_below=tissue.n_below, phases=[x.phase for x in tissue.layers])
+
+    def __len__(self) -> int:
+        return len(self.n)
+
+    def __getitem__(self, index: Any) -> Cases:
+        """The cases that a slice or an array of indices picks."""
+        return self.replace(**{name: getattr(self, name)[index] for name in LIMITS})
+
+    def replace(self, **changes: Any) -> Cases:
+        """A copy with some properties changed."""
+        return Cases(**{**vars(self), **changes})
+
+    @property
+    def layers(self) -> int:
+        return self.n.shape[1]
+
+    @property
+    def homogeneous(self) -> bool:
+        """Whether every case is one semi-infinite layer."""
+        return self.layers == 1 and bool((self.thickness >= SEMI_INFINITE).all())
+
+
+def _checked(name: str, value: ArrayLike) -> NDArray[np.float64]:
+    try:
+        array = np.array(value, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} must be numbers, not {value!r:.60}") from None
+    finite = np.minimum(array, SEMI_INFINITE) if name == "thickness" else array
+    if finite.size:
+        number(name, finite.min(), *LIMITS[name])
+        number(name, finite.max(), *LIMITS[name])
+    return array

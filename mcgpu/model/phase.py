@@ -1,0 +1,57 @@
+"""Tabulated phase functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mcgpu.errors import InputError, number
+
+QUANTILES = 2**14
+_ANGLES = np.linspace(0, np.pi, 2**15 + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Phase:
+    """A phase function, as 1 - cos θ at evenly spaced quantiles. Make one with a method below."""
+
+    bends: NDArray[np.float32]
+
+    @property
+    def g(self) -> float:
+        """The mean cosine of the scattering angle."""
+        return 1 - float(np.trapezoid(self.bends.astype(float), dx=1 / QUANTILES))
+
+    @classmethod
+    def tabulated(cls, angle: ArrayLike, intensity: ArrayLike) -> Phase:
+        """From the intensity per steradian, on any scale, at angles from 0 to 180 degrees."""
+        angle, intensity = np.asarray(angle, float), np.asarray(intensity, float)
+        if angle.ndim != 1 or angle.shape != intensity.shape or angle.size < 2:
+            raise InputError("a phase function needs one intensity for each of 2 or more angles")
+        order = np.argsort(angle)
+        if not np.allclose(angle[order[[0, -1]]], [0, 180], atol=0.5):
+            raise InputError("a phase function's angles must run from 0 to 180 degrees")
+        if not (np.isfinite(intensity).all() and intensity.min() >= 0 and intensity.any()):
+            raise InputError("a phase function must be finite, never negative and not all zero")
+        bend = 1 - np.cos(_ANGLES)
+        middles = np.degrees(_ANGLES[1:] + _ANGLES[:-1]) / 2
+        mass = np.interp(middles, angle[order], intensity[order]) * np.diff(bend)
+        cumulative = np.concatenate([[0], np.cumsum(mass)]) / mass.sum()
+        # Nudged, the end quantiles fall where the intensity starts and stops.
+        quantiles = np.linspace(1e-12, 1 - 1e-12, QUANTILES + 1)
+        return cls(np.interp(quantiles, cumulative, bend).astype(np.float32))
+
+    @classmethod
+    def mie(cls, diameter: float, wavelength: float, n_sphere: complex, n_medium: float) -> Phase:
+        """Of spheres of ``diameter`` µm, at a vacuum ``wavelength`` in nm, unpolarised."""
+        import miepython
+
+        diameter = number("diameter", diameter, 0, 100, above=True)
+        wavelength = number("wavelength", wavelength, 100)
+        n_medium = number("n_medium", n_medium, 0, above=True)
+        size = np.pi * 1000 * diameter * n_medium / wavelength
+        angle = np.linspace(0, 180, max(721, round(30 * size)))
+        intensity = miepython.i_unpolarized(n_sphere / n_medium, size, np.cos(np.radians(angle)))
+        return cls.tabulated(angle, intensity)

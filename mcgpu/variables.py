@@ -1,0 +1,111 @@
+"""The name, dimensions, unit and meaning of everything that light transport reports.
+
+A simulated quantity ``x`` comes with its standard error ``x_se``. Every quantity is per unit
+incident power. Coordinates are the centres of bins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from mcgpu.model import Grid, Probe, Tissue
+from mcgpu.model.tissue import LIMITS
+from mcgpu.storage import provenance
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    units: str
+    long_name: str
+
+
+COORDINATES = {
+    "sdd": Variable(("sdd",), "cm", "source-detector distance"),
+    "r": Variable(("r",), "cm", "radius"),
+    "z": Variable(("z",), "cm", "depth"),
+    "angle": Variable(("angle",), "rad", "exit angle"),
+    "n": Variable(("layer",), "1", "refractive index"),
+    "mua": Variable(("layer",), "1/cm", "absorption coefficient"),
+    "mus": Variable(("layer",), "1/cm", "scattering coefficient"),
+    "g": Variable(("layer",), "1", "anisotropy"),
+    "thickness": Variable(("layer",), "cm", "thickness"),
+}
+
+VARIABLES = {
+    "reflectance": Variable(("sdd",), "1/cm^2", "reflectance"),
+    "path_length": Variable(("sdd", "layer"), "cm", "mean path of the detected light"),
+    "reflectance_derivative": Variable(("sdd", "layer"), "1/cm", "d reflectance / d mua"),
+    "Rsp": Variable((), "1", "specular reflectance"),
+    "Rd": Variable((), "1", "diffuse reflectance"),
+    "A": Variable((), "1", "absorbed fraction"),
+    "Tt": Variable((), "1", "total transmittance"),
+    "cut_off": Variable((), "1", "weight of photons stopped at the step limit"),
+    "A_l": Variable(("layer",), "1", "absorbed fraction by layer"),
+    "A_z": Variable(("z",), "1/cm", "absorption by depth"),
+    "Rd_r": Variable(("r",), "1/cm^2", "diffuse reflectance by radius"),
+    "Rd_a": Variable(("angle",), "1/sr", "diffuse reflectance by angle"),
+    "Tt_r": Variable(("r",), "1/cm^2", "transmittance by radius"),
+    "Tt_a": Variable(("angle",), "1/sr", "transmittance by angle"),
+    "A_rz": Variable(("r", "z"), "1/cm^3", "absorption"),
+    "Rd_ra": Variable(("r", "angle"), "1/(cm^2 sr)", "diffuse reflectance"),
+    "Tt_ra": Variable(("r", "angle"), "1/(cm^2 sr)", "transmittance"),
+    "fluence_z": Variable(("z",), "1", "fluence by depth"),
+    "fluence": Variable(("r", "z"), "1/cm^2", "fluence"),
+}
+
+
+def attributes(name: str) -> dict[str, str]:
+    """The ``units`` and ``long_name`` of a variable, of its ``_se`` or of its ``_bias``."""
+    base = name.removesuffix("_se").removesuffix("_bias")
+    _, units, meaning = {**COORDINATES, **VARIABLES}[base]
+    prefix = {"": "", "_se": "standard error of ", "_bias": "bound on the bias of "}
+    return {"units": units, "long_name": prefix[name[len(base) :]] + meaning}
+
+
+def to_dataset(
+    values: Mapping[str, Any],
+    tissue: Tissue,
+    probe: Probe,
+    grid: Grid | None,
+    attrs: Mapping[str, Any],
+) -> xr.Dataset:
+    """One tissue's results, keyed by the names above, as a Dataset with fluence added."""
+    import xarray as xr
+
+    axes = {name: [getattr(layer, name) for layer in tissue.layers] for name in LIMITS}
+    attrs = {**provenance("simulation"), "probe": probe.to_config(), **attrs}
+    attrs["n_below"] = tissue.n_below
+    if probe.sdd:
+        axes["sdd"] = list(probe.sdd)
+    if grid is not None:
+        bins = {"r": (grid.nr, grid.dr), "z": (grid.nz, grid.dz), "angle": (grid.na, grid.da)}
+        axes |= {name: list((np.arange(n) + 0.5) * step) for name, (n, step) in bins.items()}
+        attrs["grid"] = vars(grid).copy()
+        values = {**values, **_fluence(values, tissue, grid)}
+    return xr.Dataset(
+        {k: (VARIABLES[k.removesuffix("_se")].dims, v, attributes(k)) for k, v in values.items()},
+        {k: (COORDINATES[k].dims, v, attributes(k)) for k, v in axes.items()},
+        attrs,
+    )
+
+
+def _fluence(values: Mapping[str, Any], tissue: Tissue, grid: Grid) -> dict[str, Any]:
+    """Absorption over the mean mua of each depth bin; NaN where nothing absorbs."""
+    edges = np.arange(grid.nz + 1) * grid.dz
+    thickness = np.minimum([layer.thickness for layer in tissue.layers], edges[-1])
+    tops = np.concatenate([[0], np.cumsum(thickness)])
+    optical = np.concatenate([[0], np.cumsum(thickness * [x.mua for x in tissue.layers])])
+    mua = np.diff(np.interp(edges, tops, optical)) / grid.dz
+    mua[mua <= 1e-9 * mua.max()] = np.nan
+    return {
+        fluence + suffix: values[absorption + suffix] / mua
+        for fluence, absorption in (("fluence", "A_rz"), ("fluence_z", "A_z"))
+        for suffix in ("", "_se")
+        if absorption + suffix in values
+    }
