@@ -1,0 +1,172 @@
+"""A campaign's cases as a network sees them, and the space that they span."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mcgpu
+from mcgpu.config import check_keys
+from mcgpu.errors import InputError, number
+from mcgpu.model import Probe
+from mcgpu.model.tissue import LIMITS, SEMI_INFINITE
+from surrogate.network.space import PROPERTIES, Space
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Inputs by name, each ``(case,)``, and reflectance with its errors as ``(sdd, case)``."""
+
+    x: dict[str, Floats]
+    reflectance: Floats
+    se: Floats
+    bias: Floats
+
+    def __len__(self) -> int:
+        return self.reflectance.shape[1]
+
+    def __getitem__(self, index: Any) -> Examples:
+        values = (array[:, index] for array in (self.reflectance, self.se, self.bias))
+        return Examples({name: column[index] for name, column in self.x.items()}, *values)
+
+    @classmethod
+    def of(cls, campaign: xr.Dataset, space: Space) -> Examples:
+        """The cases of a campaign, which must have the probe and fixed properties of ``space``."""
+        if Probe.from_config(campaign.attrs["probe"]) != space.probe:
+            raise InputError("the campaign was simulated for another probe than the network's")
+        x: dict[str, Floats] = {}
+        for key, columns in properties(campaign).items():
+            if len(columns) != len(space.layers):
+                raise InputError("the campaign and the network differ in their number of layers")
+            for layer, column in zip(space.layers, columns, strict=True):
+                known = layer[key]
+                expected = x.setdefault(known, column) if isinstance(known, str) else known
+                if not _same(column, expected):
+                    raise InputError(f"the campaign's {key} differs from the network's, {known}")
+        values = (
+            campaign.get(name, 0 * campaign.reflectance).transpose("sdd", "case").values
+            for name in ("reflectance", "reflectance_se", "reflectance_bias")
+        )
+        return cls({name: x[name] for name in space.inputs}, *(v.astype(float) for v in values))
+
+
+def read_campaign(source: xr.Dataset | str | PathLike[str]) -> xr.Dataset:
+    """A finished campaign, from its store or as a Dataset."""
+    campaign = mcgpu.open_campaign(source) if isinstance(source, str | PathLike) else source
+    if (
+        "reflectance" not in campaign
+        or "case" not in campaign.dims
+        or "probe" not in campaign.attrs
+    ):
+        raise InputError("expected a campaign, or the result of mcgpu.reflectance")
+    missing = int((~np.isfinite(campaign.reflectance)).any("sdd").sum())
+    if missing:
+        raise InputError(f"the campaign is incomplete: {missing} of its cases have no result")
+    return campaign
+
+
+def properties(campaign: xr.Dataset) -> dict[str, Floats]:
+    """Each of the ``PROPERTIES`` as ``(layer, case)``."""
+    import xarray as xr
+
+    def columns(name: str, default: Any = None) -> Floats:
+        values = campaign.get(name, default)
+        if not isinstance(values, xr.DataArray):
+            values = xr.DataArray(values, dims=["layer"] * np.ndim(values))
+        sizes = {"layer": campaign.sizes.get("layer", 1), "case": campaign.sizes["case"]}
+        return values.variable.set_dims(sizes).values.astype(float)
+
+    thickness = columns("thickness", math.inf)
+    return {
+        "mua": columns("mua"),
+        "musp": columns("mus") * (1 - columns("g")),
+        "g": columns("g"),
+        "thickness": np.where(thickness >= SEMI_INFINITE, math.inf, thickness),
+        "n": columns("n", campaign.attrs.get("n")),
+    }
+
+
+def survey(campaign: xr.Dataset, bounds: Mapping[str, Any] | None = None) -> Space:
+    """Find what varies in a campaign, and how far. ``bounds`` replaces the ranges it names."""
+    columns = properties(campaign)
+    layers: list[dict[str, float | str]] = [{} for _ in columns["mua"]]
+    found = {}
+    for key in PROPERTIES:
+        for layer, column, name in zip(
+            layers, columns[key], _names(campaign, key, columns[key]), strict=True
+        ):
+            layer[key] = name or float(f"{column[0]:.12g}")
+            if name:
+                found[name] = _reach(column, *LIMITS["mus" if key == "musp" else key])
+    if not found:
+        raise InputError(
+            "nothing varies between the campaign's cases, so there is nothing to learn"
+        )
+    space = Space(Probe.from_config(campaign.attrs["probe"]), layers, found)
+    mua, musp, g = (columns[key][space.bulk] for key in ("mua", "musp", "g"))
+    if layers[space.bulk]["musp"] not in (bounds or {}):
+        space = _bounded_in_mus(space, musp[g < 1] / (1 - g[g < 1]), g[g < 1])
+    for name, (low, high) in check_keys(bounds or {}, found, "bounds").items():
+        space.bounds[name] = number(name, low), number(f"the top of {name}", high, low)
+    seen = campaign.reflectance > 2 * campaign.get("reflectance_se", 0)
+    bright = seen.mean("sdd").values >= 0.5
+    if not bright.any():
+        raise InputError(
+            "too little light reached the detectors in this campaign; use more photons"
+        )
+    mueff = np.sqrt(3 * mua * (mua + musp))
+    if mueff.max() > mueff[bright].max():
+        space = replace(space, mueff_limit=float(mueff[bright].max()))
+    return space
+
+
+def _bounded_in_mus(space: Space, mus: Floats, g: Floats) -> Space:
+    """Where mus, rather than musp, was sampled independently of g, the domain is a box in mus."""
+    names: dict[str, Any] = space.layers[space.bulk]
+    if not (names["musp"] in space.bounds and names["g"] in space.bounds):
+        return space
+
+    def tie_to_g(values: Floats) -> float:
+        ranks = [np.unique(v.astype(np.float32), return_inverse=True)[1] for v in (values, g)]
+        return abs(np.corrcoef(ranks)[0, 1]) if ranks[0].any() else 0.0
+
+    if tie_to_g(mus) > tie_to_g(mus * (1 - g)):
+        return space
+    (low, high), (g_low, g_high) = _reach(mus, *LIMITS["mus"]), space.bounds[names["g"]]
+    musp = {names["musp"]: (low * (1 - g_high), high * (1 - g_low))}
+    return replace(space, bounds=space.bounds | musp, mus_bounds=(low, high))
+
+
+def _same(a: Any, b: Any) -> bool:
+    return bool(np.allclose(a, b, rtol=1e-6, atol=0))
+
+
+def _names(campaign: xr.Dataset, key: str, columns: Floats) -> list[str | None]:
+    """The input that sets ``key`` in each layer, if any. Layers that vary together share one."""
+    varying = [i for i, column in enumerate(columns) if not _same(column, column[0])]
+    leaders = {i: next(j for j in varying if _same(columns[i], columns[j])) for i in varying}
+    names = {j: key if len(set(leaders.values())) == 1 else f"{key}_{j}" for j in leaders.values()}
+    if len(columns) > 1 and "parameters" in campaign:
+        for label in campaign.parameter.values:
+            column = campaign.parameters.sel(parameter=label).values
+            names |= {j: str(label) for j in names if _same(columns[j], column)}
+    return [names[leaders[i]] if i in leaders else None for i in range(len(columns))]
+
+
+def _reach(values: Floats, low: float, high: float) -> tuple[float, float]:
+    """The range that was sampled. Samples stop about one spacing short of its ends."""
+    x = np.sort(values)
+    k = min(5, len(x) - 1)
+    below, above = np.minimum(np.array([x[k] - x[0], x[-1] - x[-1 - k]]) * 2 / k, np.ptp(x) / 50)
+    return float(max(x[0] - below, low)), float(min(x[-1] + above, high))

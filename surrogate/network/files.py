@@ -1,0 +1,76 @@
+"""The model file: a NumPy ``.npz`` of float32 arrays, with one JSON description and no pickle."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcgpu import storage
+from mcgpu.errors import InputError
+from surrogate.network.designs import DESIGNS, SCALINGS
+from surrogate.network.network import Network
+from surrogate.network.space import Space
+
+SHIPPED = Path(__file__).parents[1] / "models"
+
+
+def load(path: str | PathLike[str] | None = None) -> Network:
+    """Read a model file; by default, the shipped network for the paper's probe."""
+    path = SHIPPED / "paper-probe.npz" if path is None else Path(path)
+    if not path.exists():
+        raise InputError(f"{path}: no such file")
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return unpack(archive["description"].item(), archive, path)
+    except InputError:
+        raise
+    except (KeyError, ValueError, IsADirectoryError, zipfile.BadZipFile, zlib.error):
+        raise InputError(
+            f"{path} is not a model file, or is damaged; "
+            "`mcgpu-surrogate export` makes one from a checkpoint"
+        ) from None
+
+
+def save(network: Network, path: str | PathLike[str], overwrite: bool = False) -> None:
+    """Write a model file, which holds the domain, probe, provenance and measured accuracy."""
+    description, arrays = pack(network)
+    with storage.staged(path, overwrite) as scratch, scratch.open("wb") as file:
+        np.savez(file, description=description.encode(), **arrays)
+
+
+def pack(network: Network) -> tuple[str, dict[str, Any]]:
+    """A network as JSON text and named arrays."""
+    description = {
+        **storage.provenance("network"),
+        "design": network.design.name,
+        "scaling": network.design.scaling,
+        "depth": len(network.weights),
+        "space": network.space.to_config(),
+        "accuracy": network.accuracy,
+        "provenance": network.provenance,
+    }
+    arrays = {name: getattr(network.design, name) for name in SCALINGS}
+    for index, (matrix, bias) in enumerate(network.weights):
+        arrays |= {f"matrix_{index}": matrix, f"bias_{index}": bias}
+    return json.dumps(description), arrays
+
+
+def unpack(text: str | bytes, arrays: Mapping[str, Any], source: str | PathLike[str]) -> Network:
+    """The inverse of ``pack``. ``source`` is named in errors."""
+    description = json.loads(text)
+    storage.check_format(description, source, "network")
+    design = DESIGNS[description["design"]](
+        Space.from_config(description["space"]),
+        description["scaling"],
+        *(np.asarray(arrays[name]) for name in SCALINGS),
+    )
+    weights = [
+        (np.asarray(arrays[f"matrix_{index}"]), np.asarray(arrays[f"bias_{index}"]))
+        for index in range(description["depth"])
+    ]
+    return Network(design, weights, description["accuracy"], description["provenance"])

@@ -1,0 +1,1 @@
+"""Training with Lightning, from a campaign to a checkpoint or a network."""

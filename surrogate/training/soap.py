@@ -1,0 +1,65 @@
+"""The optimiser and its schedule.
+
+SOAP (Vyas and others, 2024, arXiv:2409.11321) is Adam, run in the eigenbasis of each weight
+matrix's gradient covariances. For networks this small, a step costs little more than Adam's.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+
+MOMENTUM, MEMORY = 0.95, 0.99
+REFRESH = 20
+"""Steps between updates of the eigenbases."""
+
+
+class Soap(torch.optim.Optimizer):
+    """A parameter is a vector, or matrices ``(..., rows, columns)`` that train independently."""
+
+    def __init__(self, params: Iterable[torch.Tensor], lr: float, weight_decay: float = 0) -> None:
+        super().__init__(params, {"lr": lr, "weight_decay": weight_decay})
+
+    def step(self, closure: Any = None) -> Any:
+        loss = closure() if closure else None
+        with torch.no_grad():
+            for group in self.param_groups:
+                for p in group["params"]:
+                    gradient = p.grad if p.ndim > 1 else p.grad[:, None]
+                    direction = _direction(gradient, self.state[p]).view_as(p)
+                    p.mul_(1 - group["lr"] * group["weight_decay"])
+                    p.sub_(direction, alpha=group["lr"])
+        return loss
+
+
+def _direction(gradient: torch.Tensor, state: dict[str, Any]) -> torch.Tensor:
+    rows, columns = gradient @ gradient.mT, gradient.mT @ gradient
+    if not state:
+        zeros = torch.zeros_like(gradient)
+        state.update(count=0, mean=zeros, square=zeros.clone(), rows=rows, columns=columns)
+        state.update(left=_eigenbasis(rows), right=_eigenbasis(columns))
+        return zeros.clone()
+    state["count"] += 1
+    left, right, count = state["left"], state["right"], state["count"]
+    state["mean"].lerp_(gradient, 1 - MOMENTUM)
+    state["square"].lerp_((left.mT @ gradient @ right).square_(), 1 - MEMORY)
+    scaled = (left.mT @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-12))
+    direction = (left @ scaled @ right.mT).mul_((1 - MEMORY**count) ** 0.5 / (1 - MOMENTUM**count))
+
+    state["rows"].lerp_(rows, 1 - MEMORY)
+    state["columns"].lerp_(columns, 1 - MEMORY)
+    if count % REFRESH == 0 or count < REFRESH:
+        state["left"], state["right"] = _eigenbasis(state["rows"]), _eigenbasis(state["columns"])
+    return direction
+
+
+def _eigenbasis(covariance: torch.Tensor) -> torch.Tensor:
+    """Sorted by eigenvalue, so Adam's second moments keep their meaning across updates."""
+    return torch.linalg.eigh(covariance.double()).eigenvectors.to(covariance.dtype)
+
+
+def schedule(optimizer: torch.optim.Optimizer, steps: int) -> torch.optim.lr_scheduler.LambdaLR:
+    """A short rise, then a straight fall that reaches zero after ``steps``."""
+    return torch.optim.lr_scheduler.LambdaLR(
+        optimizer, lambda step: min((step + 1) / (0.02 * steps + 1), max(1 - step / steps, 0))
+    )
