@@ -18,7 +18,7 @@ _SUFFIXED = re.compile(
     r"(.+?)(?:[_ ]+|\s*[/,]\s*)((?:per[_ ]|1/|/).*|[numμc]?m(?:\^?-1)?|[umμ]?s|min)", re.I
 )
 _UNIT_CELL = re.compile(
-    rf"[(\[].*[)\]]|(1?/)?[numμc]?m(\^?-?\d)?|[umμ]?s|min|[mu]?[gl](/m?l)?|-|%.?|counts|a\.?u\.?",
+    r"[(\[].*[)\]]|(1?/)?[numμc]?m(\^?-?\d)?|[umμ]?s|min|[mu]?[gl](/m?l)?|-|%.?|counts|a\.?u\.?",
     re.I,
 )
 

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import inversion
+from mcgpu import InputError
+
+WAVELENGTH = np.array([450.0, 460, 470, 480, 490, 500])
+VALUES = {"liver": WAVELENGTH / 1000, "fat": 1 - WAVELENGTH / 1000}
+WIDE = pd.DataFrame({"Wavelength (nm)": WAVELENGTH, **VALUES})
+LONG = WIDE.melt("Wavelength (nm)", var_name="tissue", value_name="reflectance")
+LAYOUTS = {
+    "wide": WIDE,
+    "descending": WIDE[::-1],
+    "wavelength last": WIDE[WIDE.columns[::-1]],
+    "micrometres": pd.DataFrame({"lambda_um": WAVELENGTH / 1000, **VALUES}),
+    "long": LONG,
+    "long and shuffled": LONG.sample(frac=1, random_state=0),
+    "long with other columns": LONG.assign(note="ok", mua=np.arange(12.0)),
+    "a spectrum in each row": WIDE.set_index("Wavelength (nm)").T.reset_index(names="sample"),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kind", ["csv", "indexed csv", "european", "xlsx"])
+def test_every_layout_gives_the_same_scans(tmp_path, layout, kind):
+    frame, path = LAYOUTS[layout], tmp_path / ("t.xlsx" if kind == "xlsx" else "t.csv")
+    if kind == "xlsx":
+        frame.to_excel(path, index=False)
+    elif kind == "european":
+        frame.to_csv(path, index=False, sep=";", decimal=",")
+    else:
+        frame.to_csv(path, index=kind == "indexed csv")
+    scans = inversion.read_spectra(path)
+    assert set(scans) == set(VALUES)
+    for name, values in VALUES.items():
+        np.testing.assert_allclose(scans[name].wavelength, WAVELENGTH)
+        np.testing.assert_allclose(scans[name], values)
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "t.txt").write_text(text)
+    return inversion.read_spectra(tmp_path / "t.txt", **options)
+
+
+def test_a_long_table_has_dimensions_for_time_and_distance(tmp_path):
+    rows = [f"{t},{d},{w},{t + d + w},7" for t in (0, 2) for d in (1, 3) for w in (500, 600, 700)]
+    text = "\n".join(["time (min),sdd_mm,wavelength,signal,mua", *rows[:-1]])
+    (scan,) = read(tmp_path, text).values()
+    assert scan.dims == ("time", "sdd", "wavelength")
+    assert scan.sel(time=120, sdd=0.1, wavelength=600) == 603
+    assert scan.isnull().sum() == 1 and scan[-1, -1, -1].isnull()
+    assert read(tmp_path, text, column="mua")["mua"].max() == 7
+
+
+def test_columns_headed_by_numbers_or_by_one_name_are_all_kept(tmp_path):
+    assert list(read(tmp_path, "nm,1,2\n500,3,4\n600,5,6\n")) == ["1", "2"]
+    assert list(read(tmp_path, "nm,a,a\n500,3,4\n600,5,6\n")) == ["a", "a (2)"]
+
+
+@pytest.mark.parametrize(
+    ("header", "ms"),
+    [("Integration Time (usec): 2500 (A1)", 2.5), ("Exposure time: 0,5 s", 500), ("Run: 3", None)],
+)
+def test_integration_times_are_in_milliseconds(tmp_path, header, ms):
+    scan = read(tmp_path, f"{header}\n500\t1\n600\t2\n")["value"]
+    assert scan.attrs.get("integration_time_ms") == ms
+
+
+JCAMP = """##TITLE=dye
+##XUNITS=NANOMETERS
+##YUNITS=ABSORBANCE
+##YFACTOR=0.5
+##FIRSTX=600
+##LASTX=560
+##NPOINTS=5
+##XYDATA=(X++(Y..Y))
+600 2 4-6
+570 8 10
+##END=
+"""
+
+
+def test_jcamp_with_evenly_spaced_wavelengths(tmp_path):
+    scan = read(tmp_path, JCAMP)["dye"]
+    assert scan.wavelength.values.tolist() == [560, 570, 580, 590, 600]
+    assert scan.values.tolist() == [5, 4, -3, 2, 1] and scan.units == "absorbance"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0.5,1\n0.6,2\n", "line 1: 0.5 is not a wavelength in nm"),
+        ("wavelength,r\n500,1\n600,2\n500,3\n600,4\n", "line 4 repeats a wavelength"),
+        ("wavelength\n500\n600\n", "no column of values"),
+        (JCAMP.replace("570 8 10\n", ""), "NPOINTS is 5, but 3"),
+        (JCAMP.replace("8 10", "H J2"), "uncompressed"),
+    ],
+)
+def test_files_that_are_not_spectra_are_refused(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        read(tmp_path, text)
