@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from dataclasses import dataclass, replace
@@ -19,6 +20,9 @@ from mcgpu.tabular import headings
 from mcgpu.tabular.layout import MISSING, Layout, find_layout, is_number, split
 
 MAX_BYTES = 2**30
+_BROKEN_ROW = re.compile(
+    r'^(?:[^"\n]|"[^"\n]*")*+(?<![^,;\t\n])"[^"\n]*(?:\n[^"\n]*){1,5}"(?![^,;\t\n]).*', re.M
+)
 
 
 def read_table(path: str | PathLike[str], sheet: str | None = None) -> Table:
@@ -37,7 +41,13 @@ def read_lines(path: str | PathLike[str], sheet: str | None = None) -> list[str]
         return _worksheet_lines(path, sheet)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}")
-    return path.read_text(encoding="utf-8-sig", errors="replace").split("\n")
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\0", "")
+    return _BROKEN_ROW.sub(_on_one_line, text).split("\n") if '"' in text else text.split("\n")
+
+
+def _on_one_line(row: re.Match[str]) -> str:
+    """A row with a line break inside a quoted cell, then empty lines to keep the numbering."""
+    return row[0].replace("\n", " ") + "\n" * row[0].count("\n")
 
 
 def _worksheet_lines(path: Path, sheet: str | None) -> list[str]:
@@ -46,6 +56,7 @@ def _worksheet_lines(path: Path, sheet: str | None) -> list[str]:
             sheets = pd.read_excel(path, None, header=None, dtype=str, na_filter=False)
     except (zipfile.BadZipFile, KeyError, ValueError):
         raise InputError(f"{path} is not a readable xlsx workbook") from None
+    sheets = {name: cells.fillna("") for name, cells in sheets.items()}  # cells with errors
     texts = {
         name: cells.replace(r"\s+", " ", regex=True).to_csv(sep="\t", header=False, index=False)
         for name, cells in sheets.items()

@@ -53,6 +53,14 @@ def test_a_long_table_has_dimensions_for_time_and_distance(tmp_path):
     assert read(tmp_path, text, column="mua")["mua"].max() == 7
 
 
+def test_scans_in_a_long_table_may_each_have_their_own_wavelengths(tmp_path):
+    scans = read(tmp_path, "site,nm,r\narm,500,1\narm,600,2\nleg,501,3\nleg,601,4\n")
+    assert {name: scan.values.tolist() for name, scan in scans.items()} == {
+        "arm": [1, 2],
+        "leg": [3, 4],
+    }
+
+
 def test_columns_headed_by_numbers_or_by_one_name_are_all_kept(tmp_path):
     assert list(read(tmp_path, "nm,1,2\n500,3,4\n600,5,6\n")) == ["1", "2"]
     assert list(read(tmp_path, "nm,a,a\n500,3,4\n600,5,6\n")) == ["a", "a (2)"]
@@ -92,6 +100,7 @@ def test_jcamp_with_evenly_spaced_wavelengths(tmp_path):
     [
         ("0.5,1\n0.6,2\n", "line 1: 0.5 is not a wavelength in nm"),
         ("wavelength,r\n500,1\n600,2\n500,3\n600,4\n", "line 4 repeats a wavelength"),
+        ("id,nm,r\nA,500,1\nA,600,2\nTotal,1100,3\n", "line 4 is the only row of 'Total'"),
         ("wavelength\n500\n600\n", "no column of values"),
         (JCAMP.replace("570 8 10\n", ""), "NPOINTS is 5, but 3"),
         (JCAMP.replace("8 10", "H J2"), "uncompressed"),
