@@ -96,16 +96,25 @@ def to_dataset(
 
 
 def _fluence(values: Mapping[str, Any], tissue: Tissue, grid: Grid) -> dict[str, Any]:
-    """Absorption over the mean mua of each depth bin; NaN where nothing absorbs."""
+    """Absorption over the mean mua of each depth bin; NaN where nothing absorbs.
+
+    It is NaN too in the bins that hold what lies beyond the grid.
+    """
     edges = np.arange(grid.nz + 1) * grid.dz
     thickness = np.minimum([layer.thickness for layer in tissue.layers], edges[-1])
     tops = np.concatenate([[0], np.cumsum(thickness)])
     optical = np.concatenate([[0], np.cumsum(thickness * [x.mua for x in tissue.layers])])
     mua = np.diff(np.interp(edges, tops, optical)) / grid.dz
     mua[mua <= 1e-9 * mua.max()] = np.nan
+    if sum(layer.thickness for layer in tissue.layers) > edges[-1] * (1 + 1e-9):
+        mua[-1] = np.nan
+    by_radius = np.append(np.ones(grid.nr - 1), np.nan)[:, None] * mua
     return {
-        fluence + suffix: values[absorption + suffix] / mua
-        for fluence, absorption in (("fluence", "A_rz"), ("fluence_z", "A_z"))
+        fluence + suffix: values[absorption + suffix] / divisor
+        for fluence, absorption, divisor in (
+            ("fluence", "A_rz", by_radius),
+            ("fluence_z", "A_z", mua),
+        )
         for suffix in ("", "_se")
         if absorption + suffix in values
     }

@@ -1,0 +1,124 @@
+"""The reflectance of many cases, by the cheapest method that serves them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcgpu.config import choice
+from mcgpu.devices import describe, resolve
+from mcgpu.errors import InputError
+from mcgpu.methods import statistics
+from mcgpu.methods.direct import DirectPlan, absorption_groups
+from mcgpu.methods.plans import Plan
+from mcgpu.methods.scaled import ScaledPlan, why_not_scaled
+from mcgpu.model import Cases, Phase, Probe
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+METHODS = ("auto", "direct", "scaled", "reweighted")
+
+
+def reflectance(
+    mua: ArrayLike,
+    mus: ArrayLike,
+    g: ArrayLike | Phase,
+    n: ArrayLike = 1.33,
+    *,
+    probe: Probe,
+    photons: int | None = None,
+    seed: int = 0,
+    method: str = "auto",
+    device: str = "auto",
+    threads: int | None = None,
+    rel_error: float | None = None,
+) -> xr.Dataset:
+    """The reflectance of homogeneous half-spaces, in 1/cm², as (case, sdd).
+
+    ``mua`` and ``mus`` in 1/cm, ``g`` and ``n`` are numbers or 1-D arrays; ``g`` may be a
+    ``Phase``. ``reflectance_se`` is the statistical error, and ``reflectance_bias`` bounds the
+    rest. The other arguments are those of ``plan``.
+    """
+    cases = Cases.half_spaces(mua, mus, g, n)
+    device = resolve(device)
+    work = plan(cases, probe, photons, rel_error, seed, method, device, threads)
+    result = work.combine(work.results(device, threads))
+    return result.assign_attrs(device=describe(device, threads))
+
+
+def plan(
+    cases: Cases,
+    probe: Probe,
+    photons: int | None = None,
+    rel_error: float | None = None,
+    seed: int = 0,
+    method: str = "auto",
+    device: str = "auto",
+    threads: int | None = None,
+) -> Plan:
+    """Decide how to simulate some cases.
+
+    ``"direct"`` gives each case its own ``photons`` (10⁷ by default). ``"reweighted"`` shares
+    them between cases that differ only in mua, and ``"scaled"`` between all homogeneous
+    half-spaces, at no less precision. ``"auto"`` takes the method that needs the fewest steps.
+
+    With ``rel_error``, a pilot on ``device`` finds how many photons bring the median relative
+    error of each run's cases and distances down to it. ``photons`` is then a limit (10⁹).
+    """
+    photons, rel_error, seed = statistics.checked(photons, rel_error, seed)
+    choice("method", method, METHODS)
+    if not probe.sdd:
+        raise InputError("the probe has no detector: give it at least one distance in sdd")
+    obstacle = why_not_scaled(cases, probe)
+    if method == "scaled" and obstacle:
+        raise InputError(f"the scaled method cannot be used: {obstacle}")
+    groups = np.arange(len(cases)) if method == "direct" else absorption_groups(cases)
+
+    def direct(photons: Any, seed: int) -> Plan:
+        return DirectPlan(cases, probe, seed, photons, groups)
+
+    def scaled(photons: Any, seed: int) -> Plan:
+        return ScaledPlan(cases, probe, seed, int(np.max(photons)))
+
+    makers = [scaled] if method == "scaled" else [direct]
+    if method == "auto" and not obstacle:
+        makers.append(scaled)
+    make, chosen = min(((m, m(photons, seed)) for m in makers), key=lambda pair: pair[1].steps)
+    if rel_error is None:
+        return chosen
+    runs = np.zeros(len(cases), int) if make is scaled else groups
+    return make(_pilot(make, runs, rel_error, photons, seed, device, threads), seed)
+
+
+def _pilot(
+    make: Callable[[Any, int], Plan],
+    runs: np.ndarray,
+    target: float,
+    limit: int,
+    seed: int,
+    device: str,
+    threads: int | None,
+) -> np.ndarray:
+    """The photons that each run needs. Pilots have their own seed, and grow where it is dim."""
+    order = np.argsort(runs, kind="stable")
+    cuts = np.flatnonzero(np.diff(runs[order])) + 1
+    needed = np.full(len(cuts) + 1, float(limit))
+    unsure = np.ones(len(needed), bool)
+    photons = min(statistics.PILOT_PHOTONS, limit)
+    while unsure.any():
+        trial = make(np.where(unsure, photons, 0), seed + 2**64)
+        value, se, _ = trial.estimate(trial.results(device, threads))
+        error = np.array(
+            [np.median(x) for x in np.split(statistics.relative(se, value)[order], cuts)]
+        )
+        estimate = np.where(
+            np.isfinite(error), statistics.photons_for(target, error, photons), limit
+        )
+        needed = np.where(unsure, np.clip(estimate, photons, limit), needed)
+        photons *= 8
+        unsure &= (error > max(target, 0.05)) & (photons < needed / 4)
+    return needed

@@ -1,0 +1,157 @@
+"""One tissue in full: totals, detectors, and MCML's grid."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcgpu.devices import describe, resolve
+from mcgpu.methods import statistics
+from mcgpu.model import Cases, Grid, Probe, Tissue
+from mcgpu.transport import JOB, Experiment, scoring, tallies
+from mcgpu.variables import to_dataset
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+BATCHES = 32
+
+
+def simulate(
+    tissue: Tissue,
+    probe: Probe | None = None,
+    grid: Grid | None = None,
+    photons: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    rel_error: float | None = None,
+    paths: bool = False,
+    progress: Callable[[int], Any] | None = None,
+) -> xr.Dataset:
+    """Simulate one tissue under a probe, by default a pencil beam from air.
+
+    The Dataset holds the totals (``Rsp``, ``Rd``, ``A``, ``Tt``, ``A_l``) and the ``reflectance``
+    at each of the probe's distances, each with a standard error. A ``grid`` adds MCML's profiles
+    and the fluence. ``paths`` adds the mean ``path_length`` in each layer, and the
+    ``reflectance_derivative`` with respect to its mua.
+
+    ``photons`` defaults to 10⁷. With ``rel_error`` the run goes on until every detector (or
+    ``Rd``, if there is none) has that relative standard error, and ``photons`` is a limit, by
+    default 10⁹. A ``seed`` gives the same result on any number of ``threads``. ``progress`` is
+    called with the number of photons done.
+    """
+    probe = probe or Probe.rings()
+    values, attrs = run(
+        tissue, probe, grid, photons, seed, device, threads, rel_error, paths, progress
+    )
+    return to_dataset(values, tissue, probe, grid, attrs)
+
+
+def run(
+    tissue: Tissue,
+    probe: Probe,
+    grid: Grid | None = None,
+    photons: int | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    threads: int | None = None,
+    rel_error: float | None = None,
+    paths: bool = False,
+    progress: Callable[[int], Any] | None = None,
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """``simulate`` as plain arrays and attributes, which spares importing xarray."""
+    limit, rel_error, seed = statistics.checked(photons, rel_error, seed)
+    device = resolve(device)
+    experiment = Experiment(Cases.of(tissue), probe, seed, totals=True, grid=grid, paths=paths)
+    means, steps = statistics.BatchMeans(), 0
+    detected = np.zeros(experiment.size - experiment.detectors_at, np.int64)
+    wanted = min(limit, statistics.PILOT_PHOTONS) if rel_error else limit
+    while wanted > means.photons:
+        jobs = _batches(means.photons, wanted)
+        for job, tally in zip(jobs, tallies(experiment, jobs, device, threads), strict=True):
+            means.add(_sums(tally, experiment, grid), int(job["count"]))
+            detected += tally[experiment.detectors_at :]
+            steps += int(tally[scoring.STEPS])
+            if progress:
+                progress(means.photons)
+        values = _detectors(experiment.detector_sums(detected), means.photons, probe)
+        if rel_error:
+            value, se = (
+                (values["reflectance"], values["reflectance_se"]) if probe.sdd else means["Rd"]
+            )
+            error = statistics.relative(se, value).max()
+            if error > rel_error:
+                needed = statistics.photons_for(rel_error, error, wanted)
+                wanted = int(min(limit, needed, 30 * wanted))
+    if rel_error and error > rel_error:
+        message = f"{limit:,} photons reached a relative error of {error:.2g}, not {rel_error:g}"
+        warnings.warn(message, stacklevel=3)
+
+    values["Rsp"] = experiment.specular[0]
+    for name, size in _bin_sizes(grid).items():
+        values[name], values[f"{name}_se"] = (x / (size * float(scoring.UNIT)) for x in means[name])
+    attrs = {"photons": means.photons, "seed": seed, "steps": steps}
+    return values, {**attrs, "device": describe(device, threads)}
+
+
+def _batches(done: int, wanted: int) -> np.ndarray:
+    count = wanted - done
+    batches = min(max(BATCHES, -(-count // scoring.MAX_BATCH)), count)
+    edges = [done + count * index // batches for index in range(batches + 1)]
+    return np.array([(0, a, b - a) for a, b in zip(edges, edges[1:], strict=False)], JOB)
+
+
+def _sums(tally: np.ndarray, experiment: Experiment, grid: Grid | None) -> dict[str, Any]:
+    by_layer = tally[scoring.ABSORBED : experiment.absorbed_at]
+    sums = {
+        "Rd": tally[scoring.REFLECTED],
+        "A": by_layer.sum(),
+        "Tt": tally[scoring.TRANSMITTED],
+        "cut_off": tally[scoring.CUT_OFF],
+        "A_l": by_layer,
+    }
+    if grid is not None:
+        sums["A_rz"] = tally[experiment.absorbed_at : experiment.exits_at].reshape(grid.nr, -1)
+        sums["A_z"] = sums["A_rz"].sum(axis=0)
+        exits = tally[experiment.exits_at : experiment.detectors_at].reshape(2, grid.nr, -1)
+        for side, cells in zip(("Rd", "Tt"), exits, strict=True):
+            sums |= {f"{side}_ra": cells, f"{side}_r": cells.sum(1), f"{side}_a": cells.sum(0)}
+    return sums
+
+
+def _bin_sizes(grid: Grid | None) -> dict[str, Any]:
+    """What MCML divides each sum by."""
+    sizes: dict[str, Any] = dict.fromkeys(("Rd", "A", "Tt", "cut_off", "A_l"), 1.0)
+    if grid is not None:
+        area = 2 * np.pi * (np.arange(grid.nr) + 0.5) * grid.dr**2
+        angle = (np.arange(grid.na) + 0.5) * grid.da
+        projected = 4 * np.pi * np.sin(angle) * np.sin(grid.da / 2) * np.cos(angle)
+        sizes |= {"A_z": grid.dz, "A_rz": area[:, None] * grid.dz}
+        for side in ("Rd", "Tt"):
+            sizes[f"{side}_r"] = area
+            sizes[f"{side}_a"] = 2 * np.pi * np.sin(angle) * grid.da
+            sizes[f"{side}_ra"] = area[:, None] * projected
+    return sizes
+
+
+def _detectors(sums: np.ndarray, photons: int, probe: Probe) -> dict[str, Any]:
+    """Reflectance, and what paths were summed for, from the variance over photons."""
+    if not probe.sdd:
+        return {}
+    area, w, w2 = probe.area[:, None], sums[:, :1], sums[:, 1:2]
+    mean, error = statistics.mean_and_error(w, w2, photons)
+    values = {"reflectance": (mean / area)[:, 0], "reflectance_se": (error / area)[:, 0]}
+    if sums.shape[1] > 2:
+        wl, w2l2, w2l = sums[:, 2::3], sums[:, 3::3], sums[:, 4::3]
+        mean, error = statistics.mean_and_error(wl, w2l2, photons)
+        values["reflectance_derivative"] = -mean / area
+        values["reflectance_derivative_se"] = error / area
+        seen = np.where(w > 0, w, np.nan)
+        values["path_length"] = length = wl / seen
+        scatter = np.maximum(w2l2 - 2 * length * w2l + length**2 * w2, 0)
+        values["path_length_se"] = np.sqrt(scatter) / seen
+    return values

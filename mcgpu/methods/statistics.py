@@ -1,0 +1,62 @@
+"""Means, standard errors, and how many photons an error needs."""
+
+from typing import Any
+
+import numpy as np
+
+from mcgpu.errors import number, whole
+from mcgpu.transport.scoring import MAX_PHOTONS
+
+DEFAULT_PHOTONS = 10**7
+DEFAULT_LIMIT = 10**9
+"""The most photons that a target error may take, unless ``photons`` is given too."""
+PILOT_PHOTONS = 2**14
+
+
+def checked(photons: Any, rel_error: Any, seed: Any) -> tuple[int, float | None, int]:
+    """The photons (a limit, if there is a target error), the target and the seed."""
+    if rel_error is not None:
+        rel_error = number("rel_error", rel_error, 1e-6, 1)
+    if photons is None:
+        photons = DEFAULT_PHOTONS if rel_error is None else DEFAULT_LIMIT
+    return whole("photons", photons, 1, MAX_PHOTONS), rel_error, whole("seed", seed, 0, 2.0**63)
+
+
+def mean_and_error(total: Any, squares: Any, count: Any) -> tuple[Any, Any]:
+    """From the sum of ``count`` independent scores and the sum of their squares."""
+    mean = total / count
+    return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / np.maximum(count - 1, 1))
+
+
+def relative(error: Any, value: Any) -> np.ndarray:
+    """``error / value``, which is infinite where nothing has been seen yet."""
+    return np.where(value > 0, error / np.maximum(value, 1e-300), np.inf)
+
+
+def photons_for(target: float, error: Any, photons: Any) -> Any:
+    """How many reach the ``target``, with a margin, when ``photons`` gave this relative error."""
+    return np.ceil(1.1 * photons * (np.minimum(error, 1) / target) ** 2)
+
+
+class BatchMeans:
+    """The mean per photon of arrays summed over batches, and its error from their scatter."""
+
+    def __init__(self) -> None:
+        self.batches = self.photons = 0
+        self._totals: dict[str, Any] = {}
+        self._squares: dict[str, Any] = {}
+
+    def add(self, sums: dict[str, Any], photons: int) -> None:
+        self.batches += 1
+        self.photons += photons
+        for name, total in sums.items():
+            total = np.asarray(total, float)
+            if name not in self._totals:
+                self._totals[name], self._squares[name] = np.zeros((2, *total.shape))
+            self._totals[name] += total
+            self._squares[name] += total * total / photons
+
+    def __getitem__(self, name: str) -> tuple[Any, Any]:
+        mean = self._totals[name] / self.photons
+        spread = np.maximum(self._squares[name] / self.photons - mean**2, 0)
+        return mean, np.sqrt(spread / (self.batches - 1 or np.nan))

@@ -1,0 +1,154 @@
+"""The CPU scheduler: a vector pass steps a pool of photons, a scalar pass attends to a few.
+
+The pool holds each field of ``PHOTON`` in a row, at a constant offset in one array. That lets
+LLVM turn ``step`` into SIMD code, as long as it stays free of branches; a test checks this.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import int32, types, uint64
+from numba.cpython.unsafe.numbers import leading_zeros
+from numba.extending import intrinsic
+
+from mcgpu.jit import cpu_kernel, portable
+from mcgpu.transport.experiment import Experiment
+from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
+from mcgpu.transport.primitives import add, record_view
+from mcgpu.transport.records import PHOTON, Scene, Uses
+from mcgpu.transport.scoring import in_units
+
+BLOCK = 64
+LANES = 4 * BLOCK
+_ROW = LANES + 16  # the padding spreads one photon's fields over the cache's sets
+_FIELDS = PHOTON.names or ()
+_LANE = np.dtype(
+    {
+        "names": _FIELDS,
+        "formats": [PHOTON[name] for name in _FIELDS],
+        "offsets": [4 * _ROW * row for row in range(len(_FIELDS))],
+        "aligned": True,
+    }
+)
+_WAITS = _FIELDS.index("waits") * _ROW
+_PASSES = 2**12
+"""Passes between returns to Python, which is when an interrupt is seen."""
+
+_photon = record_view(_LANE)
+
+
+@intrinsic
+def _set_bits(typing_context: Any, pool: Any, start: Any) -> Any:
+    """One bit for each of ``BLOCK`` elements, set if it is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(pool)(context, builder, arguments[0]).data
+        vector = ir.VectorType(ir.IntType(32), BLOCK)
+        pointer = builder.bitcast(builder.gep(data, [arguments[1]]), vector.as_pointer())
+        flags = builder.icmp_signed("!=", builder.load(pointer, align=4), ir.Constant(vector, None))
+        return builder.bitcast(flags, ir.IntType(BLOCK))
+
+    return types.uint64(pool, types.intp), generate
+
+
+@portable
+def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> None:
+    """Whole blocks only, so that no photon meets a scalar remainder that rounds differently."""
+    setup = scene.setup
+    if uses.tabulated:
+        for lane in range(live):
+            look_up_bend(_photon(pool, lane), scene)
+    for start in range(0, live, BLOCK):
+        for lane in range(BLOCK):
+            p = _photon(pool, start + lane)
+            step(p, setup, uses)
+            p.waits = int32(waits(p))
+    if uses.grid:
+        cells = tally[setup.absorbed_at :]
+        for lane in range(live):
+            p = _photon(pool, lane)
+            add(cells, p.cell, in_units(p.deposit))
+
+
+@cache
+def kernel(uses: Uses) -> Any:
+    def advance(pool: Any, cursor: Any, scene: Scene, tally: Any, paths: Any) -> bool:
+        """Run ``cursor``: (lanes in use, next photon, last + 1). Return whether work remains."""
+        live, number, stop = cursor[0], cursor[1], cursor[2]
+        for _ in range(_PASSES):
+            # From the last lane down, so that one which closes a gap has had its turn.
+            for start in range((live - 1) // BLOCK * BLOCK, -1, -BLOCK):
+                waiting = _set_bits(pool, _WAITS + start)
+                waiting &= ~uint64(0) >> uint64(max(start + BLOCK - live, 0))
+                while waiting:
+                    bit = uint64(BLOCK - 1) - leading_zeros(waiting)
+                    waiting ^= uint64(1) << bit
+                    lane = start + int32(bit)
+                    p = _photon(pool, lane)
+                    while not (p.alive and attend(p, scene, tally, paths, uses)):
+                        if number == stop:
+                            live -= 1
+                            for row in range(0, len(_FIELDS) * _ROW, _ROW):
+                                pool[row + lane] = pool[row + live]
+                            break
+                        launch(p, number, scene, paths, uses)
+                        p.alive, number = 1, number + 1
+            if live == 0:
+                break
+            _vector_pass(pool, live, scene, tally, uses)
+        cursor[0], cursor[1] = live, number
+        return live > 0
+
+    return cpu_kernel(advance, uses.name)
+
+
+def _run(experiment: Experiment, job: np.void, cancelled: threading.Event) -> np.ndarray:
+    memory = np.zeros(len(_FIELDS) * _ROW + 16, np.int32)
+    pool = memory[-memory.ctypes.data % 64 // 4 :][: len(_FIELDS) * _ROW]
+    rows = dict(zip(_FIELDS, pool.reshape(-1, _ROW), strict=True))
+    rows["run"][:], rows["waits"][:], rows["slot"][:] = job["run"], 1, np.arange(_ROW)
+    cursor = np.array([LANES, job["first"], job["first"] + job["count"]])
+    tally = np.zeros(experiment.size, np.int64)
+    paths = np.zeros((LANES, experiment.scene.layers.shape[1]), np.float32)
+    advance = kernel(experiment.uses)
+    while advance(pool, cursor, experiment.scene, tally, paths) and not cancelled.is_set():
+        pass
+    return tally
+
+
+def tallies(experiment: Experiment, jobs: np.ndarray, threads: int) -> Iterator[np.ndarray]:
+    """Each job's tally, in order. Long jobs are cut up, to keep every thread busy."""
+    cancelled = threading.Event()
+    # Compile here, where Ctrl-C can interrupt it.
+    _run(experiment, np.zeros(1, jobs.dtype)[0], cancelled)
+    steps = np.clip(jobs["count"] @ experiment.steps[jobs["run"]] / (8 * threads), 1e7, 1e9)
+    pending: deque[tuple[Future[np.ndarray], bool]] = deque()
+    total: Any = 0
+
+    def collect(leave: int) -> Iterator[np.ndarray]:
+        nonlocal total
+        while len(pending) > leave:
+            future, last = pending.popleft()
+            total = total + future.result() if np.ndim(total) else future.result()
+            if last:
+                yield total
+                total = 0
+
+    with ThreadPoolExecutor(threads) as executor:
+        try:
+            for run, first, count in jobs.tolist():
+                share = max(int(steps / experiment.steps[run]), 4 * LANES)
+                for start in range(0, max(count, 1), share):
+                    piece = np.array([(run, first + start, min(share, count - start))], jobs.dtype)
+                    future = executor.submit(_run, experiment, piece[0], cancelled)
+                    pending.append((future, start + share >= count))
+                    yield from collect(max(threads, min(16 * threads, 2**24 // experiment.size)))
+            yield from collect(0)
+        finally:
+            cancelled.set()

@@ -1,0 +1,197 @@
+"""From tissues and a probe to the records that the kernels read, and from tallies to numbers."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcgpu.errors import InputError
+from mcgpu.model import Beam, Cases, Grid, Probe
+from mcgpu.model.phase import QUANTILES
+from mcgpu.model.tissue import SEMI_INFINITE
+from mcgpu.transport import records
+from mcgpu.transport.cost import patience, steps_a_photon
+from mcgpu.transport.photon import MAX_STEPS
+from mcgpu.transport.random import run_keys
+from mcgpu.transport.records import Scene, Uses
+from mcgpu.transport.response import COLUMNS, radial_response
+from mcgpu.transport.scoring import ABSORBED, BAND_BITS, BANDS, FIRST_BAND_BITS, L_BINS, R_BINS
+
+_ZONES = 256
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Count photons by exit radius and path length, up to each run's ``horizon``.
+
+    Both axes are logarithmic and start at ``2**first``; radii end at ``2**last``. The first
+    bins also take everything below them.
+    """
+
+    first: int
+    last: int
+    horizon: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        octaves = math.ceil(math.log2(self.horizon.max())) - self.first
+        return octaves * L_BINS, (self.last - self.first) * R_BINS
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Score other absorptions too: each run has the next ``count`` rows of ``extra_mua``."""
+
+    count: np.ndarray
+    extra_mua: np.ndarray
+
+
+class Experiment:
+    """One run for each case under one probe, and what is to be scored."""
+
+    def __init__(
+        self,
+        cases: Cases,
+        probe: Probe,
+        seed: int,
+        *,
+        totals: bool = False,
+        grid: Grid | None = None,
+        paths: bool = False,
+        variants: Variants | None = None,
+        histogram: Histogram | None = None,
+    ) -> None:
+        self.uses = Uses(
+            totals=totals or grid is not None,
+            grid=grid is not None,
+            paths=paths,
+            variants=variants is not None,
+            histogram=histogram is not None,
+            face=probe.face is not None,
+            tabulated=any(cases.phases),
+        )
+        self.setup = setup = np.zeros(1, records.SETUP)
+        # A grid and a finite face need to know where each photon really is.
+        folded = not (self.uses.grid or self.uses.face)
+        detectors = _detectors(setup, probe, probe.source if folded else Beam())
+        _source(setup, probe, Beam() if folded else probe.source)
+        cores = _face(setup, probe)
+        runs, self.specular = _runs(cases, probe, seed, self.uses)
+        self.quantities = 2 + 3 * cases.layers * paths
+        extra_mua = np.zeros((1, 1), np.float32)
+        if variants is not None:
+            runs["variants"], runs["variant"] = (
+                variants.count,
+                variants.count.cumsum() - variants.count,
+            )
+            extra_mua = np.ascontiguousarray(variants.extra_mua, np.float32)
+            self.quantities = 2 * int(variants.count.max())
+        self.size = self._lay_out(cases.layers, len(probe.sdd), grid)
+        if histogram is not None:
+            runs["horizon"], runs["patience"] = histogram.horizon, 16 * MAX_STEPS
+            setup["first_r"], (setup["bins_l"], setup["bins_r"]) = histogram.first, histogram.shape
+            setup["nearest2"], setup["farthest2"] = 0, 4.0**histogram.last
+            self.size = math.prod(histogram.shape)
+        self.steps = steps_a_photon(
+            cases, runs["patience"], histogram.horizon if histogram else np.inf
+        )
+        phases = np.array([phase.bends for phase in cases.phases if phase], np.float32)
+        self.scene = Scene(
+            records.Setup(*setup[0]),
+            runs,
+            _layers(cases, probe),
+            *detectors,
+            cores,
+            phases.reshape(-1, QUANTILES + 1),
+            extra_mua,
+        )
+
+    def _lay_out(self, layers: int, detectors: int, grid: Grid | None) -> int:
+        """A tally holds totals, absorption by cell, exits by cell, then detectors."""
+        setup, nz, nr, na = self.setup, 0, 0, 0
+        if grid is not None:
+            nz, nr, na = setup["nz"], setup["nr"], setup["na"] = grid.nz, grid.nr, grid.na
+            setup["per_dz"], setup["per_dr"] = 1 / grid.dz, 1 / grid.dr
+            setup["per_da"], setup["last_z"], setup["last_r"] = 1 / grid.da, nz - 1, nr - 1
+        self.absorbed_at = setup["absorbed_at"] = (ABSORBED + layers) * self.uses.totals
+        self.exits_at = setup["exits_at"] = self.absorbed_at + nr * nz
+        self.detectors_at = setup["detectors_at"] = self.exits_at + 2 * nr * na
+        setup["quantities"] = self.quantities
+        return self.detectors_at + detectors * self.quantities * BANDS
+
+    def detector_sums(self, bands: np.ndarray) -> np.ndarray:
+        """The part of a tally from ``detectors_at`` on, as sums by (detector, quantity)."""
+        bands = bands.reshape(-1, self.quantities, BANDS)
+        return (bands * 0.5 ** (FIRST_BAND_BITS + BAND_BITS * np.arange(BANDS))).sum(axis=-1)
+
+
+def _source(setup: np.ndarray, probe: Probe, beam: Beam) -> None:
+    setup["spread"], setup["gaussian"] = beam.diameter / 2, beam.profile == "gaussian"
+    if probe.na is not None:
+        edge = math.sqrt(1 - (probe.na / probe.n_above) ** 2)
+        setup["accept"], setup["cone"] = edge, 1 - edge
+
+
+def _detectors(setup: np.ndarray, probe: Probe, beam: Beam) -> tuple[np.ndarray, ...]:
+    inner, outer, response = radial_response(probe, beam)
+    rows = zip(inner, outer, COLUMNS / (outer - inner), range(len(inner)), strict=True)
+    detectors = np.array([*sorted(rows), (3e38, 3e38, 0, 0)], records.DETECTOR)
+    farthest = outer.max(initial=0)
+    if probe.sdd:
+        setup["nearest2"], setup["farthest2"] = inner.min() ** 2, farthest**2
+        setup["per_zone"] = _ZONES / farthest
+    zones = np.arange(_ZONES + 1) / _ZONES * farthest * (1 - 1e-6)
+    first = np.searchsorted(detectors["outer"], zones)
+    return detectors, first.astype(np.uint32), response.astype(np.float32)
+
+
+def _face(setup: np.ndarray, probe: Probe) -> np.ndarray:
+    if probe.face is None:
+        return np.zeros(0, records.CORE)
+    setup["face_x"], setup["face_radius2"] = probe.centre, (probe.face.diameter / 2) ** 2
+    setup["mirror"] = probe.face.reflectivity
+    setup["ratio_outside"] = probe.n_above / probe.face.n_outside
+    return np.array([(x, y, r**2, index) for x, y, r, index in probe.cores], records.CORE)
+
+
+def _indices(cases: Cases, probe: Probe) -> np.ndarray:
+    """Refractive indices from the medium above to the one below. An endless layer has no floor."""
+    below = np.where(np.isinf(cases.thickness[:, -1]), cases.n[:, -1], cases.n_below)
+    return np.column_stack([np.full(len(cases), probe.n_above), cases.n, below])
+
+
+def _layers(cases: Cases, probe: Probe) -> np.ndarray:
+    layers = np.zeros(cases.n.shape, records.LAYER)
+    layers["bottom"] = np.minimum(cases.thickness, SEMI_INFINITE).cumsum(axis=1)
+    layers["top"][:, 1:] = layers["bottom"][:, :-1]
+    mut = cases.mua + cases.mus
+    mfp = 1 / np.maximum(mut, 1e-20)
+    decay = np.minimum(-np.log1p(-np.minimum(cases.mua * mfp, 1 - 1e-16)) / math.log(2), 60)
+    layers["mut"], layers["mfp"], layers["absorb"], layers["g"] = mut, mfp, cases.mua * mfp, cases.g
+    layers["decay"], layers["lifetime"] = decay, 1 / np.maximum(decay, 1e-20)
+    n = _indices(cases, probe)
+    layers["ratio_up"], layers["ratio_down"] = cases.n / n[:, :-2], cases.n / n[:, 2:]
+    tabulated = np.array([phase is not None for phase in cases.phases])
+    layers["phase"] = np.where(tabulated, tabulated.cumsum() - 1, -1)
+    return layers
+
+
+def _runs(cases: Cases, probe: Probe, seed: int, uses: Uses) -> tuple[np.ndarray, np.ndarray]:
+    """The runs, and the specular reflectance that each loses before its photons start.
+
+    As in MCML, a collimated beam's reflections within a cover glass count as specular.
+    """
+    runs = np.zeros(len(cases), records.RUN)
+    runs["key0"], runs["key1"] = run_keys(seed, len(cases)).T
+    n = _indices(cases, probe)
+    if probe.na is not None and probe.na >= n[:, 1].min():
+        raise InputError(f"na must be below the index of the top layer, {n[:, 1].min():g}")
+    first, second = (((n[:, i] - n[:, i + 1]) / (n[:, i] + n[:, i + 1])) ** 2 for i in (0, 1))
+    covered = (cases.mua[:, 0] + cases.mus[:, 0] == 0) & (probe.na is None) & (cases.layers > 1)
+    specular = first + covered * (1 - first) ** 2 * second / (1 - first * second)
+    runs["fade"], runs["layer"] = -np.log2(1 - specular), covered
+    runs["refraction"] = n[:, 0] / n[:, 1]
+    runs["patience"] = MAX_STEPS if uses.totals else patience(cases, probe)
+    return runs, specular

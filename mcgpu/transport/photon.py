@@ -1,0 +1,237 @@
+"""The life of a photon: ``launch``, then ``step`` until it ``waits``, then ``attend`` to it.
+
+``step`` is the hot loop. It has no branch, and touches nothing but the photon. Whatever is rare
+(interfaces, roulette, scoring) is left to ``attend``.
+"""
+
+import math
+from typing import Any
+
+from numba import float32, int32, uint32
+
+from mcgpu.jit import portable
+from mcgpu.model.phase import QUANTILES
+from mcgpu.transport import scoring
+from mcgpu.transport.physics import ONE, TWO, fresnel, henyey_greenstein, optical_depth, rotate
+from mcgpu.transport.primitives import exp2, sincos
+from mcgpu.transport.random import (
+    next_bits,
+    start_stream,
+    to_angle,
+    two_uniforms_and_an_angle,
+    uniform,
+)
+from mcgpu.transport.records import Scene, Uses
+
+ZERO = float32(0)
+ROULETTE_WEIGHT, ROULETTE_CHANCE = 1e-4, 0.1
+FADED = float32(-math.log2(ROULETTE_WEIGHT))
+_REVIVAL = float32(-math.log2(ROULETTE_CHANCE))
+MAX_STEPS = 2**24
+MAX_BOUNCES = 2**20
+
+
+@portable
+def launch(p: Any, number: int, scene: Scene, paths: Any, uses: Uses) -> None:
+    """Make ``p`` the photon of this number in its run, ready to be attended to."""
+    setup, run = scene.setup, scene.runs[p.run]
+    start_stream(p, run, number)
+    p.x, p.y, p.ux, p.uy, p.uz = ZERO, ZERO, ZERO, ZERO, ONE
+    if setup.spread > ZERO:
+        u = uniform(p)
+        radius = setup.spread * math.sqrt(optical_depth(u) / TWO if setup.gaussian else u)
+        sin, cos = sincos(to_angle(next_bits(p)))
+        p.x, p.y = radius * cos, radius * sin
+    if setup.cone > ZERO:
+        bend = setup.cone * uniform(p)
+        sin_theta = run.refraction * math.sqrt(bend * (TWO - bend))
+        sin, cos = sincos(to_angle(next_bits(p)))
+        p.ux, p.uy = sin_theta * cos, sin_theta * sin
+        p.uz = math.sqrt(max(ONE - sin_theta * sin_theta, float32(1e-6)))
+    p.layer, p.z = run.layer, scene.layers[p.run, run.layer].top
+    p.spare = optical_depth(uniform(p)) + float32(1e-9)
+    p.fade, p.deadline = run.fade, run.patience
+    p.age, p.granted, p.left, p.path = 0, 0, 0, ZERO
+    if uses.totals:
+        p.weight = exp2(-p.fade)
+    if uses.tabulated:
+        p.quantile = uniform(p)
+    if uses.paths or uses.variants:
+        for layer in range(paths.shape[1]):
+            paths[p.slot, layer] = ZERO
+        paths[p.slot, 0] = p.z  # through a cover glass
+
+
+@portable
+def step(p: Any, setup: Any, uses: Uses) -> None:
+    """One collision and the flight after it, which may overshoot the layer."""
+    u_bend, u_flight, phi = two_uniforms_and_an_angle(p)
+    if uses.grid:
+        scoring.deposit(p, setup)
+    bend = henyey_greenstein(p.g, u_bend)
+    if uses.tabulated:
+        looked_up = p.bend
+        bend = bend if p.phase < 0 else looked_up
+        p.quantile = u_bend
+    p.ux, p.uy, p.uz = rotate(p.ux, p.uy, p.uz, bend, phi)
+    _move(p, optical_depth(u_flight) * p.mfp, uses)
+    p.left = int32(p.left - 1)
+
+
+@portable
+def look_up_bend(p: Any, scene: Scene) -> None:
+    """Before a step, with tabulated phase functions. Apart, so that ``step`` still vectorises."""
+    position = p.quantile * float32(QUANTILES)
+    row, column = uint32(max(p.phase, 0)), uint32(position)
+    low, high = scene.phases[row, column], scene.phases[row, uint32(column + 1)]
+    p.bend = low + (position - float32(column)) * (high - low)
+
+
+@portable
+def waits(p: Any) -> bool:
+    """Whether the photon has left its layer or used the steps that it was granted."""
+    return (p.z < p.top) | (p.z > p.bottom) | (p.left <= 0)
+
+
+@portable
+def attend(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
+    """Bring a waiting photon to its next collision. Return False if it ends instead."""
+    layer = scene.layers[p.run, p.layer]
+    steps = int32(p.granted - p.left)
+    p.age = int32(p.age + steps)
+    fade = float32(steps) * layer.decay
+    p.fade += fade
+    if uses.totals:
+        scoring.absorbed(p, fade, tally)
+    inside = min(max(p.z, layer.top), layer.bottom)
+    if inside != p.z:
+        overshoot = (p.z - inside) / p.uz
+        _move(p, -overshoot, uses)
+        p.z, p.spare = inside, overshoot * layer.mut
+    alive = p.spare <= ZERO or _fly(p, scene, tally, paths, uses)
+    alive = alive and _survives(p, tally, uses) and _grant_steps(p, scene, uses)
+    if uses.totals and not alive:
+        scoring.ended(p, tally)
+    return alive
+
+
+@portable
+def _move(p: Any, distance: float, uses: Uses) -> None:
+    p.x += distance * p.ux
+    p.y += distance * p.uy
+    p.z += distance * p.uz
+    if uses.paths or uses.variants or uses.histogram:
+        p.path += distance
+
+
+@portable
+def _fly(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
+    """Spend the spare optical depth, across interfaces. Return False if the photon leaves."""
+    bounces, detector = int32(0), int32(-1)
+    while True:
+        layer = scene.layers[p.run, p.layer]
+        down = p.uz > ZERO
+        top, bottom, ratio_up, ratio_down = (
+            layer.top,
+            layer.bottom,
+            layer.ratio_up,
+            layer.ratio_down,
+        )
+        edge = bottom if down else top
+        distance = (edge - p.z) / p.uz
+        if p.spare < distance * layer.mut:
+            _move(p, p.spare * layer.mfp, uses)
+            p.z, p.spare = min(max(p.z, top), bottom), ZERO
+            return True
+        _move(p, distance, uses)
+        p.z, p.spare = edge, p.spare - distance * layer.mut
+
+        beyond = int32(p.layer + (1 if down else -1))
+        ratio = ratio_down if down else ratio_up
+        metal = False
+        if uses.face and beyond < 0:
+            ratio, detector, metal = _meet_face(p, ratio, scene)
+        if _reflects(p, ratio, scene.setup.mirror if metal else ZERO):
+            bounces = int32(bounces + 1)
+            if bounces < MAX_BOUNCES:
+                continue
+            if uses.totals:
+                scoring.cut_off(p, tally)
+            return False
+        if uses.paths or uses.variants:
+            paths[p.slot, p.layer] += p.path
+            p.path = ZERO
+        if uint32(beyond) >= uint32(scene.layers.shape[1]):
+            break
+        p.layer = beyond
+    scoring.escaped(p, detector, scene, tally, paths, uses)
+    return False
+
+
+@portable
+def _reflects(p: Any, ratio: float, mirror: float) -> bool:
+    """Reflect or refract the photon at an interface, all or nothing."""
+    if ratio == ONE and mirror == ZERO:
+        return False
+    reflectance, cos_t = fresnel(ratio, abs(p.uz))
+    if uniform(p) < max(reflectance, mirror):
+        p.uz = -p.uz
+        return True
+    p.ux, p.uy, p.uz = ratio * p.ux, ratio * p.uy, math.copysign(cos_t, p.uz)
+    return False
+
+
+@portable
+def _meet_face(p: Any, ratio: float, scene: Scene) -> tuple[float, int, bool]:
+    """The index ratio, the detector (or -1) and whether there is metal, where the photon is."""
+    setup = scene.setup
+    dx = p.x - setup.face_x
+    if dx * dx + p.y * p.y > setup.face_radius2:
+        return ratio * setup.ratio_outside, int32(-1), False
+    for index in range(len(scene.cores)):
+        core = scene.cores[index]
+        dx, dy = p.x - core.x, p.y - core.y
+        if dx * dx + dy * dy < core.radius2:
+            return ratio, core.detector, False
+    return ONE, int32(-1), True
+
+
+@portable
+def _survives(p: Any, tally: Any, uses: Uses) -> bool:
+    """Roulette for a faint photon, as in MCML, and for one that has wandered very long.
+
+    Detectors gain little from the wanderers, so half go each time their age doubles. Totals
+    would have no finite variance that way, so there they run to a limit and are counted.
+    """
+    if p.fade >= FADED:
+        if uniform(p) >= float32(ROULETTE_CHANCE):
+            return False
+        p.fade -= _REVIVAL
+        p.weight *= float32(1 / ROULETTE_CHANCE)
+    if p.age >= p.deadline:
+        if uses.totals:
+            scoring.cut_off(p, tally)
+        if uses.totals or p.age >= 16 * MAX_STEPS or uniform(p) >= float32(0.5):
+            return False
+        p.fade -= ONE
+        p.deadline = int32(2 * p.deadline)
+    return True
+
+
+@portable
+def _grant_steps(p: Any, scene: Scene, uses: Uses) -> bool:
+    """Let the photon step until its next roulette. Return False if it is no longer wanted."""
+    layer = scene.layers[p.run, p.layer]
+    steps = min((FADED - p.fade) * layer.lifetime, float32(MAX_STEPS))
+    if uses.histogram:
+        remaining = scene.runs[p.run].horizon - p.path - p.z
+        if remaining <= ZERO:
+            return False
+        steps = min(steps, float32(0.8) * remaining * layer.mut + float32(3))
+    p.left = p.granted = min(int32(int32(max(steps, ZERO)) + 1), int32(p.deadline - p.age))
+    p.mfp, p.g, p.top, p.bottom = layer.mfp, layer.g, layer.top, layer.bottom
+    if uses.grid:
+        p.absorb, p.dose = layer.absorb, p.weight * layer.absorb * scoring.UNIT
+    if uses.tabulated:
+        p.phase = layer.phase
+    return True

@@ -1,0 +1,54 @@
+"""The textbook: free paths, Henyey-Greenstein scattering and Fresnel's equations.
+
+After Wang, Jacques and Zheng, Comput. Methods Programs Biomed. 47, 131 (1995), rearranged to
+need no branch and to keep their accuracy in float32.
+"""
+
+import math
+
+from numba import float32
+
+from mcgpu.jit import portable
+from mcgpu.transport.primitives import log2, sincos
+
+ONE, TWO = float32(1), float32(2)
+LN2 = float32(math.log(2))
+
+
+@portable
+def optical_depth(u: float) -> float:
+    """The length of a free flight, -ln u, in mean free paths."""
+    return abs(log2(u)) * LN2
+
+
+@portable
+def henyey_greenstein(g: float, u: float) -> float:
+    """The bend, 1 - cos θ, that is exceeded with probability u. Exact for g = 0 and g = ±1."""
+    ratio = (ONE - g) / (ONE - g + TWO * g * u)
+    return ratio * ratio * (TWO - TWO * u) * (ONE + g * u)
+
+
+@portable
+def rotate(ux: float, uy: float, uz: float, bend: float, phi: float) -> tuple[float, float, float]:
+    """Turn a direction by the polar angle with 1 - cos θ = bend, at azimuth phi.
+
+    The azimuth is measured in the frame of Duff and others (JCGT 6, 2017), which has no pole.
+    """
+    cos_theta = ONE - bend
+    sin_theta = math.sqrt(abs(bend * (TWO - bend)))
+    sin_phi, cos_phi = sincos(phi)
+    px, py = sin_theta * cos_phi, sin_theta * sin_phi
+    along = ux * px + uy * py
+    keep = cos_theta - along / (ONE + abs(uz))
+    return px + ux * keep, py + uy * keep, uz * cos_theta - math.copysign(ONE, uz) * along
+
+
+@portable
+def fresnel(ratio: float, cos_i: float) -> tuple[float, float]:
+    """Unpolarised reflectance, and cos of the refracted angle, for ratio = n_incident / n_beyond."""
+    square = ONE - ratio * ratio * (ONE - cos_i * cos_i)
+    cos_t = math.sqrt(max(square, float32(1e-12)))
+    s = (ratio * cos_i - cos_t) / (ratio * cos_i + cos_t)
+    p = (ratio * cos_t - cos_i) / (ratio * cos_t + cos_i)
+    partial = float32(0.5) * (s * s + p * p)
+    return (partial if square > float32(0) else ONE), cos_t

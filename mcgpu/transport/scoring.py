@@ -1,0 +1,158 @@
+"""Scoring into tallies: arrays of int64, whose sums do not depend on the order of the photons.
+
+Totals and the grid count in a fixed ``UNIT``. Detectors see weights over many decades, so each
+of their sums is ``BANDS`` integers, and a term goes to the band that suits its size.
+"""
+
+import math
+from typing import Any
+
+from numba import float32, int32, int64, uint32
+
+from mcgpu.jit import portable
+from mcgpu.transport.physics import LN2, ONE
+from mcgpu.transport.primitives import add, exp2, from_bits, log2, to_bits
+from mcgpu.transport.records import Scene, Uses
+from mcgpu.transport.response import COLUMNS
+
+STEPS, CUT_OFF, REFLECTED, TRANSMITTED, ABSORBED = range(5)
+"""Where the totals lie in a tally. ``ABSORBED`` is the first of one entry a layer."""
+
+UNIT = float32(2**38)
+MAX_BATCH = 2**24
+"""The most photons whose totals and grid fit one tally."""
+
+BANDS, BAND_BITS, FIRST_BAND_BITS = 8, 12, 23
+MAX_PHOTONS = 10**12
+"""The most photons whose detector sums fit one tally."""
+
+R_BINS, L_BINS = 48, 32
+"""Histogram bins an octave, in exit radius and in path length."""
+
+
+@portable
+def in_units(amount: float) -> int:
+    return int64(amount + float32(0.5))
+
+
+@portable
+def deposit(p: Any, setup: Any) -> None:
+    """Note the cell of this collision and what it absorbs, for the scheduler to add up."""
+    ir = int32(min(math.sqrt(p.x * p.x + p.y * p.y) * setup.per_dr, setup.last_r))
+    iz = int32(min(p.z * setup.per_dz, setup.last_z))
+    p.cell = uint32(ir * int32(setup.nz) + iz)
+    p.deposit = p.dose
+    p.dose -= p.dose * p.absorb
+
+
+@portable
+def absorbed(p: Any, fade: float, tally: Any) -> None:
+    """Score the weight that the layer took as the photon faded by ``fade``, and update it."""
+    weight, x = exp2(-p.fade), fade * LN2
+    slight = p.weight * x * (ONE - x * (float32(1 / 2) - x * float32(1 / 6)))
+    lost = slight if x < float32(0.02) else p.weight - weight
+    if lost > float32(0):
+        add(tally, ABSORBED + p.layer, in_units(lost * UNIT))
+    p.weight = weight
+
+
+@portable
+def cut_off(p: Any, tally: Any) -> None:
+    add(tally, CUT_OFF, in_units(p.weight * UNIT))
+
+
+@portable
+def ended(p: Any, tally: Any) -> None:
+    add(tally, STEPS, int64(p.age))
+
+
+@portable
+def escaped(p: Any, detector: int, scene: Scene, tally: Any, paths: Any, uses: Uses) -> None:
+    """Score a photon that has just left the tissue; ``detector`` is the core that it entered."""
+    setup = scene.setup
+    radius2, side = p.x * p.x + p.y * p.y, int32(p.uz > float32(0))
+    if uses.totals:
+        amount = in_units(p.weight * UNIT)
+        add(tally, REFLECTED + side, amount)
+        if uses.grid:
+            ir = int32(min(math.sqrt(radius2) * setup.per_dr, setup.last_r))
+            ia = min(int32(math.acos(min(abs(p.uz), ONE)) * setup.per_da), setup.na - 1)
+            add(tally, setup.exits_at + (side * setup.nr + ir) * setup.na + ia, amount)
+    if -p.uz < setup.accept:
+        return
+    if uses.face:
+        if detector >= 0:
+            _detected(p, detector, ONE, scene, tally, paths, uses)
+    elif setup.nearest2 <= radius2 < setup.farthest2:
+        if uses.histogram:
+            _count(p, radius2, scene, tally)
+        else:
+            _share_out(p, math.sqrt(radius2), scene, tally, paths, uses)
+
+
+@portable
+def _count(p: Any, radius2: float, scene: Scene, tally: Any) -> None:
+    """Add one to the histogram of exit radius and path length, whose axes start together."""
+    setup = scene.setup
+    if p.path < scene.runs[p.run].horizon:
+        ir = _bin(math.sqrt(radius2), setup.first_r, R_BINS, setup.bins_r)
+        il = _bin(p.path, setup.first_r, L_BINS, setup.bins_l)
+        add(tally, il * int32(setup.bins_r) + ir, int64(1))
+
+
+@portable
+def _bin(length: float, first: float, an_octave: int, bins: int) -> int:
+    octaves = max(log2(max(length, float32(1e-30))) - first, float32(0))
+    return min(int32(octaves * float32(an_octave)), int32(bins - 1))
+
+
+@portable
+def _share_out(p: Any, radius: float, scene: Scene, tally: Any, paths: Any, uses: Uses) -> None:
+    """Under a uniform face, give each detector its chance of lying where the photon left."""
+    index = scene.first_detector[uint32(radius * scene.setup.per_zone)]
+    while radius >= scene.detectors[index].outer:
+        index = uint32(index + 1)
+    while radius >= scene.detectors[index].inner:
+        detector = scene.detectors[index]
+        column = uint32(min((radius - detector.inner) * detector.scale, float32(COLUMNS - 1)))
+        share = scene.response[detector.number, column]
+        _detected(p, int32(detector.number), share, scene, tally, paths, uses)
+        index = uint32(index + 1)
+
+
+@portable
+def _detected(
+    p: Any, detector: int, share: float, scene: Scene, tally: Any, paths: Any, uses: Uses
+) -> None:
+    """Sum w and w² for each variant, or those and w L, w² L and w² L² for each layer."""
+    setup = scene.setup
+    at = setup.detectors_at + detector * setup.quantities * BANDS
+    if uses.variants:
+        run = scene.runs[p.run]
+        for variant in range(run.variants):
+            fade = p.fade
+            for layer in range(paths.shape[1]):
+                fade += scene.extra_mua[run.variant + variant, layer] * paths[p.slot, layer] / LN2
+            _add_with_square(tally, at + 2 * variant * BANDS, share * exp2(-fade))
+        return
+    weight = share * exp2(-p.fade)
+    _add_with_square(tally, at, weight)
+    if uses.paths:
+        for layer in range(paths.shape[1]):
+            weighted = weight * paths[p.slot, layer]
+            _add_with_square(tally, at + (2 + 3 * layer) * BANDS, weighted)
+            _add_banded(tally, at + (4 + 3 * layer) * BANDS, weighted * weight)
+
+
+@portable
+def _add_with_square(tally: Any, at: int, term: float) -> None:
+    _add_banded(tally, at, term)
+    _add_banded(tally, at + BANDS, term * term)
+
+
+@portable
+def _add_banded(tally: Any, at: int, term: float) -> None:
+    octaves_below_one = max(int32(126 - (to_bits(abs(term)) >> 23)), int32(0))
+    band = min(int32(int32(octaves_below_one * 43) >> 9), int32(BANDS - 1))  # 43 / 512 is 1 / 12
+    scale = from_bits(int32((127 + FIRST_BAND_BITS + BAND_BITS * band) << 23))
+    add(tally, at + band, in_units(term * scale))
