@@ -18,9 +18,15 @@ _EXPORTS = {
     "Probe": "model.probe",
     "Tissue": "model.tissue",
     "load": "storage",
+    "open_campaign": "campaign.store",
+    "plot": "plots",
+    "read_mci": "mcml.inputs",
+    "read_mco": "mcml.outputs",
     "reflectance": "methods.planning",
+    "run_campaign": "campaign.running",
     "save": "storage",
     "simulate": "methods.simulation",
+    "write_mco": "mcml.outputs",
 }
 
 __getattr__, __dir__, __all__ = lazy(__name__, _EXPORTS)

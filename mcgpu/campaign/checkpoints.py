@@ -1,0 +1,90 @@
+"""The tallies of finished tasks, kept until the campaign's results are written."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from mcgpu.campaign.locks import Shard
+
+MAX_FILES = 2000
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    """``tasks`` numbered tallies in at most ``MAX_FILES`` npz files, each with one writer.
+
+    A file holds consecutive tasks, is replaced atomically, and has a CRC for each tally.
+    """
+
+    folder: Path
+    tasks: int
+
+    def owns(self, shard: Shard, task: int) -> bool:
+        return self._bundle(task) % shard.parts == shard.part
+
+    def save(self, task: int, tally: np.ndarray) -> None:
+        path = self._path(task)
+        content = io.BytesIO(path.read_bytes() if path.exists() else b"")
+        with (
+            zipfile.ZipFile(content, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+            archive.open(f"{task}.npy", "w", force_zip64=True) as member,
+        ):
+            np.save(member, tally)
+        self.folder.mkdir(exist_ok=True)
+        scratch = path.with_suffix(".partial")
+        scratch.write_bytes(content.getbuffer())
+        flush(scratch)
+        scratch.replace(path)
+
+    def saved(self) -> set[int]:
+        """The tasks that have a tally, without reading the tallies."""
+        return {task for path in self.folder.glob("*.npz") for task in _contents(path)}
+
+    def discard_damaged(self, tasks: Iterable[int]) -> None:
+        """Remove any file of these tasks that fails its checksums, so that they run again."""
+        for path in {self._path(task) for task in tasks}:
+            if not _contents(path, verify=True):
+                path.unlink(missing_ok=True)
+
+    def load(self, tasks: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        for path, bundle in groupby(sorted(tasks), self._path):
+            with np.load(path) as archive:
+                for task in bundle:
+                    yield task, archive[str(task)]
+
+    def clear(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _bundle(self, task: int) -> int:
+        return task * min(self.tasks, MAX_FILES) // self.tasks
+
+    def _path(self, task: int) -> Path:
+        return self.folder / f"{self._bundle(task)}.npz"
+
+
+def flush(path: Path) -> None:
+    """Wait until a file is on the disk, where a power cut cannot lose it."""
+    with path.open("r+b") as file:
+        os.fsync(file)
+
+
+def _contents(path: Path, verify: bool = False) -> list[int]:
+    """The tasks in a file; none if it is missing or damaged."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(path.read_bytes()) if verify else path) as archive:
+            if verify and archive.testzip():
+                return []
+            return [int(name.removesuffix(".npy")) for name in archive.namelist()]
+    except (FileNotFoundError, *_DAMAGE):
+        return []

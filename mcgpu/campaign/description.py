@@ -1,0 +1,185 @@
+"""A campaign's description, from a preset, a YAML file or a mapping, checked and sampled."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcgpu.campaign.sampling import UNITS, Values, sample
+from mcgpu.config import build, check_keys, read_yaml
+from mcgpu.errors import InputError, number, whole
+from mcgpu.model import Cases, Phase, Probe
+from mcgpu.model.tissue import LIMITS, MAX_LAYERS
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Config = Mapping[str, Any] | str | PathLike[str]
+
+PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_REQUIRED = ("probe", "layers", "sampling")
+_KEYS = (*_REQUIRED, "n_below", "vary", "photons", "rel_error", "seed", "method")
+
+
+@dataclass(frozen=True, eq=False)
+class Campaign:
+    """The cases to simulate, and how. Make one with ``Campaign.read``."""
+
+    cases: Cases
+    parameters: dict[str, Values]
+    """The value, in each case, of each named parameter."""
+    probe: Probe
+    options: dict[str, Any]
+    """``photons``, ``rel_error``, ``seed`` and ``method``."""
+    config: dict[str, Any]
+    """The description as plain data, less a table's contents, which ``parameters`` holds."""
+
+    @classmethod
+    def read(
+        cls,
+        config: Config,
+        *,
+        photons: float | None = None,
+        rel_error: float | None = None,
+        cases: int | None = None,
+        seed: int | None = None,
+        method: str | None = None,
+    ) -> Campaign:
+        """From a preset's name, a YAML file or a mapping. The other arguments override it."""
+        folder = Path()
+        if not isinstance(config, Mapping):
+            path = _locate(config)
+            config, folder = read_yaml(path), path.parent
+        config = dict(check_keys(config, _KEYS, "campaign", _REQUIRED))
+        if photons is not None or rel_error is not None:
+            config |= {"photons": photons, "rel_error": rel_error}
+        config |= {k: v for k, v in {"seed": seed, "method": method}.items() if v is not None}
+        if cases is not None and isinstance(config["sampling"], Mapping):
+            config["sampling"] = {**config["sampling"], "cases": cases}
+
+        probe = config["probe"]
+        probe = probe if isinstance(probe, Probe) else Probe.from_config(probe)
+        if not probe.sdd:
+            raise InputError("probe: a campaign needs at least one distance in sdd")
+        options = _options(config)
+        roles = _roles(config["layers"])
+        vary = config.get("vary", {})
+        parameters = sample(config["sampling"], vary, roles, options["seed"], folder)
+        sampled = _cases(config["layers"], parameters, config.get("n_below", 1.0))
+
+        config |= {**options, "probe": probe.to_config()}
+        if isinstance(config["sampling"].get("table"), Mapping):
+            config["sampling"] = {"method": "table"}
+        return cls(
+            sampled, parameters, probe, options, json.loads(json.dumps(config, default=_plain))
+        )
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """Everything that determines the results, given the engine and the kind of device."""
+        digest = hashlib.sha256(repr((self.cases.n_below, list(self.parameters))).encode())
+        for name in LIMITS:
+            digest.update(getattr(self.cases, name).tobytes())
+        phases = [layer.get("phase") for layer in self.config["layers"]]
+        digest.update(json.dumps(phases, sort_keys=True).encode())
+        return {**self.options, "probe": self.config["probe"], "cases": digest.hexdigest()}
+
+    def to_dataset(self) -> xr.Dataset:
+        """The cases, without results."""
+        import xarray as xr
+
+        values = np.column_stack(list(self.parameters.values()))
+        layers = {name: (("case", "layer"), getattr(self.cases, name)) for name in LIMITS}
+        return xr.Dataset(
+            {"parameters": (("case", "parameter"), values, {"long_name": "what varies"})},
+            {**layers, "parameter": list(self.parameters), "sdd": list(self.probe.sdd)},
+            {"config": self.config},
+        )
+
+
+def _locate(config: str | PathLike[str]) -> Path:
+    if config in PRESETS and not Path(config).is_file():
+        return PRESETS[str(config)]
+    if not Path(config).exists():
+        raise InputError(f"{config}: no such file or preset; the presets are {', '.join(PRESETS)}")
+    return Path(config)
+
+
+def _options(config: Mapping[str, Any]) -> dict[str, Any]:
+    photons, rel_error = config.get("photons"), config.get("rel_error")
+    if photons is None and rel_error is None:
+        raise InputError("campaign: give `photons`, or a target `rel_error`")
+    return {
+        "photons": None if photons is None else whole("photons", photons, 1),
+        "rel_error": None
+        if rel_error is None
+        else number("rel_error", rel_error, 0, 1, above=True),
+        "seed": whole("seed", config.get("seed", 0)),
+        "method": config.get("method", "auto"),
+    }
+
+
+def _roles(layers: Any) -> dict[str, set[str]]:
+    """Check the layers, and return the properties that each named parameter sets."""
+    if not isinstance(layers, list | tuple) or not 1 <= len(layers) <= MAX_LAYERS:
+        raise InputError(f"layers must be a list of 1 to {MAX_LAYERS} layers, from the top down")
+    roles: dict[str, set[str]] = {}
+    for index, layer in enumerate(layers, 1):
+        where = f"layer {index}"
+        required = ["n", "mua"] + ["thickness"] * (index < len(layers))
+        check_keys(layer, (*UNITS, "phase"), where, required)
+        for one, other in (("mus", "musp"), ("g", "phase")):
+            clear = one == "g" and 0 in (layer.get("mus"), layer.get("musp"))
+            if (one in layer) + (other in layer) not in (1, 1 - clear):
+                raise InputError(f"{where}: give either `{one}` or `{other}`")
+        for key in (key for key in UNITS if key in layer):
+            value = layer[key]
+            if isinstance(value, str) and value.isidentifier():
+                roles.setdefault(value, set()).add(key)
+            elif isinstance(value, str | Mapping | list):
+                raise InputError(
+                    f"{where}: {key} must be a number or the name of a parameter, not {value!r}"
+                )
+            elif (key, value) != ("thickness", math.inf):
+                number(f"{where}: {key}", value)
+    if not roles:
+        raise InputError("nothing varies: in `layers`, write a name in place of a number")
+    return roles
+
+
+def _cases(layers: list[Any], parameters: Mapping[str, Values], n_below: float) -> Cases:
+    count = len(next(iter(parameters.values())))
+    number("the number of cases times layers", count * len(layers), 1, 10**7)
+    columns: dict[str, Any] = {name: np.empty((count, len(layers))) for name in LIMITS}
+    phases = [_phase(layer["phase"]) if "phase" in layer else None for layer in layers]
+    for index, (layer, phase) in enumerate(zip(layers, phases, strict=True)):
+        values: dict[str, Any] = {"thickness": math.inf, "g": phase.g if phase else 0.0}
+        for key in (key for key in UNITS if key in layer):
+            values[key] = parameters.get(layer[key], layer[key])
+        if "musp" in values:
+            number(f"layer {index + 1}: musp", np.min(values["musp"]), 0)
+            if np.max(values["g"]) >= 1:
+                raise InputError(f"layer {index + 1}: with musp, g must be below 1")
+            values["mus"] = values["musp"] / (1 - values["g"])
+        for name in LIMITS:
+            columns[name][:, index] = values[name]
+    return Cases(**columns, n_below=n_below, phases=phases)
+
+
+def _phase(config: Any) -> Phase:
+    if len(check_keys(config, ("mie", "tabulated"), "phase")) != 1:
+        raise InputError("phase: give either `mie` or `tabulated`")
+    ((kind, arguments),) = config.items()
+    return build(getattr(Phase, kind), arguments, f"phase.{kind}")
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)

@@ -1,0 +1,207 @@
+"""Running a campaign: plan it, run the tasks that have no checkpoint, then write the results."""
+
+from __future__ import annotations
+
+import sys
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcgpu.cache import engine_version
+from mcgpu.campaign import locks
+from mcgpu.campaign.description import Campaign, Config
+from mcgpu.campaign.store import KIND, Contents, Store, results
+from mcgpu.campaign.workers import Local, start
+from mcgpu.errors import InputError, number
+from mcgpu.storage import provenance
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+STEPS_PER_SECOND = {"cpu": 4e8, "cuda": 1.5e11}
+"""Of one core and of one large GPU, roughly. It sets only the size of a task."""
+MAX_TASKS = 10**6
+
+
+def run_campaign(
+    config: Config | Campaign,
+    store: str | PathLike[str],
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    shard: str = "0/1",
+    workers: int | str | None = None,
+    scheduler: Any = None,
+    checkpoint: float | None = None,
+    progress: bool = True,
+    **overrides: Any,
+) -> xr.Dataset | None:
+    """Simulate a campaign into ``store``, or resume or repair it there, and return its results.
+
+    ``config`` is a preset's name, a YAML file or a mapping; ``overrides`` (``photons``,
+    ``rel_error``, ``cases``, ``seed``, ``method``) replace its values.
+
+    Tasks run in this process, on ``workers`` local processes (a number, or ``"gpus"`` for one
+    each), or on a dask ``scheduler`` (an address, a scheduler file or a Client). With
+    ``shard="i/N"`` only that share of them runs, and the result is None until the last shard ends.
+    ``checkpoint`` is the length of a task, in seconds on one core or GPU, for a new store.
+    """
+    campaign = config if isinstance(config, Campaign) else Campaign.read(config, **overrides)
+    path, part = Path(store), locks.Shard.parse(shard)
+    if checkpoint is not None:
+        number("checkpoint", checkpoint, 0, above=True)
+
+    target = Store(path) if path.exists() and not _is_empty_folder(path) else None
+    if target is not None:
+        target.check_identity(campaign.identity)
+        if target.read().complete:
+            target.tidy()
+            return results(path)
+        device = target.record["device"] if device == "auto" else device
+        _check_engine(target, device)
+
+    with start(workers, scheduler, threads) as pool:
+        device = pool.resolve(device)
+        plan = pool.plan(campaign, device)
+        if target is None:
+            empty = _empty(campaign, plan, device, task_steps(plan.steps, device, checkpoint))
+            target = Store.create(path, empty)
+            target.check_identity(campaign.identity)
+            _check_engine(target, device)
+        tasks = plan.tasks(target.record["task_steps"])
+        if len(tasks) != target.record["tasks"] or not np.isclose(
+            plan.steps, target.record["steps"], 1e-9
+        ):
+            raise InputError(
+                f"{path} was planned differently; resume it on the machine that began it"
+            )
+        with locks.claim(target.work, part):
+            _simulate(target, plan, tasks, part, pool, progress)
+            with locks.guard(target.work):
+                complete = _finish(target, campaign, plan, tasks)
+    return results(path) if complete else None
+
+
+def task_steps(total: float, device: str, seconds: float | None = None) -> float:
+    """The work between checkpoints: a hundredth of the campaign, but from 1 to 10 seconds."""
+    rate = STEPS_PER_SECOND[device]
+    steps = rate * (seconds or min(max(total / rate / 100, 1), 10))
+    if total / steps > MAX_TASKS:
+        raise InputError(
+            f"the campaign needs about {total:.1e} steps, which is over {MAX_TASKS:,} tasks on "
+            f"{device}; ask for less precision or fewer cases, or use a GPU"
+        )
+    return steps
+
+
+def _simulate(
+    store: Store, plan: Any, tasks: list[Any], shard: locks.Shard, pool: Local, progress: bool
+) -> None:
+    """Run this shard's share of the tasks that are needed and not yet saved."""
+    from tqdm.auto import tqdm
+
+    checkpoints, device = store.checkpoints, store.record["device"]
+    with locks.guard(store.work):
+        mine = [i for i in _needed(plan, tasks, store.read()) if checkpoints.owns(shard, i)]
+        checkpoints.discard_damaged(mine)
+        saved = checkpoints.saved()
+    todo = {i: tasks[i] for i in mine if i not in saved}
+    if progress:
+        print(
+            f"{store.record['cases']:,} cases, {plan.method}, on {pool.describe(device)}: "
+            f"{len(todo):,} of {len(tasks):,} tasks to run",
+            file=sys.stderr,
+        )
+    with tqdm(
+        total=sum(tasks[i].steps for i in mine),
+        initial=sum(tasks[i].steps for i in mine if i in saved),
+        bar_format="{percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left",
+        mininterval=0.1 if sys.stderr.isatty() else 10,
+        disable=not (progress and todo),
+    ) as bar:
+        for index, tally in pool.run(plan, todo, device):
+            try:
+                checkpoints.save(index, tally)
+            except OSError as error:
+                raise InputError(
+                    f"cannot write to {store.path}: {error.strerror}; earlier work is kept, and "
+                    "running the campaign again resumes it"
+                ) from None
+            bar.update(min(tasks[index].steps, bar.total - bar.n))
+
+
+def _finish(store: Store, campaign: Campaign, plan: Any, tasks: list[Any]) -> bool:
+    """Write the results, unless another shard has tasks left. Return whether they are written."""
+    contents = store.read()
+    if not contents.complete:
+        needed = set(_needed(plan, tasks, contents))
+        if needed <= store.checkpoints.saved():
+            store.checkpoints.discard_damaged(needed)
+        if not needed <= store.checkpoints.saved():
+            return False
+        combined = plan.combine((tasks[i], tally) for i, tally in store.checkpoints.load(needed))
+        dataset = _labelled(combined, campaign, store.record, done=True)
+        if contents.done.any():
+            for name, earlier in contents.arrays.items():
+                values = dataset[name].values.copy()
+                values[contents.done] = earlier[contents.done]
+                dataset[name] = dataset[name].copy(data=values)
+        store.update(dataset)
+    store.tidy()
+    return True
+
+
+def _needed(plan: Any, tasks: list[Any], contents: Contents) -> list[int]:
+    """The tasks behind the cases that the store lacks."""
+    if not contents.done.any():
+        return list(range(len(tasks)))
+    return [i for i, task in enumerate(tasks) if not contents.done[plan.needed(task)].all()]
+
+
+def _empty(campaign: Campaign, plan: Any, device: str, max_steps: float) -> xr.Dataset:
+    """A new store's contents: the cases, NaN results, and the record of how to fill them."""
+    record = {
+        "identity": campaign.identity,
+        "engine": engine_version(),
+        "device": device,
+        "cases": len(campaign.cases),
+        "steps": float(plan.steps),
+        "task_steps": max_steps,
+        "tasks": len(plan.tasks(max_steps)),
+    }
+    dataset = _labelled(plan.combine([]), campaign, record, done=False)
+    record["variables"] = {name: "case" in v.dims for name, v in dataset.variables.items()}
+    return dataset
+
+
+def _labelled(
+    combined: xr.Dataset, campaign: Campaign, record: dict[str, Any], done: bool
+) -> xr.Dataset:
+    count = len(campaign.cases)
+    return combined.assign(
+        parameters=campaign.to_dataset().parameters,
+        method=("case", np.full(count, combined.attrs["method"], object)),
+        done=("case", np.full(count, done), {"long_name": "whether the case is finished"}),
+    ).assign_attrs(
+        provenance(KIND), config=campaign.config, device=record["device"], campaign=record
+    )
+
+
+def _check_engine(store: Store, device: str) -> None:
+    """Refuse to mix in tallies that an uninterrupted run would not have given."""
+    if store.record["engine"] != engine_version():
+        raise InputError(
+            f"{store.path} was begun by another engine (mcgpu {store.attrs['mcgpu_version']}, "
+            f"{store.record['engine']}); finish it with that one, or choose another name"
+        )
+    if store.record["device"] != device:
+        raise InputError(
+            f"{store.path} was begun on {store.record['device']}; finish it on that kind of "
+            "device, or choose another name"
+        )
+
+
+def _is_empty_folder(path: Path) -> bool:
+    return path.is_dir() and not any(path.iterdir())

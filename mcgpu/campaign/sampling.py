@@ -1,0 +1,161 @@
+"""The values that a campaign's parameters take, one per case."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mcgpu.config import build, check_keys, choice
+from mcgpu.errors import InputError, number, whole
+
+Values = NDArray[np.float64]
+
+MAX_CASES = 10**6
+UNITS = {"n": None, "mua": "1/cm", "mus": "1/cm", "musp": "1/cm", "g": None, "thickness": "cm"}
+"""The properties of a layer that a parameter can set."""
+AXES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "linear": (np.positive, np.positive),
+    "log": (np.log, np.exp),
+    "sqrt": (np.sqrt, np.square),
+}
+"""For each axis, the transform in which points are evenly spread, and its inverse."""
+
+
+@dataclass(frozen=True)
+class Range:
+    """The interval of one parameter, and the axis along which it is covered evenly."""
+
+    range: tuple[float, float]
+    axis: str = "linear"
+
+    def __post_init__(self) -> None:
+        choice("axis", self.axis, AXES)
+        if not isinstance(self.range, list | tuple | np.ndarray) or len(self.range) != 2:
+            raise InputError(f"range must be [low, high], not {self.range!r}")
+        floor = -math.inf if self.axis == "linear" else 0
+        low = number(f"the low end of a {self.axis} range", self.range[0], floor)
+        number("the high end of the range", self.range[1], low, above=True)
+        if self.axis == "log" and low == 0:
+            raise InputError("a log axis cannot start at 0; a sqrt axis can")
+
+    def at(self, fractions: Values) -> Values:
+        """The values at ``fractions`` of the way along the axis."""
+        forward, inverse = AXES[self.axis]
+        low, high = forward(np.array(self.range, dtype=float))
+        # Rounding hides the last bit of exp, which differs between the machines of a cluster.
+        rounded = np.char.mod("%.9g", inverse(low + fractions * (high - low))).astype(float)
+        return np.clip(rounded, *self.range)
+
+
+def sample(
+    sampling: Any, vary: Any, roles: Mapping[str, Collection[str]], seed: int, folder: Path
+) -> dict[str, Values]:
+    """Each parameter's value in each case.
+
+    ``roles`` gives the layer properties that each parameter sets, and ``folder`` is where the
+    path of a table starts.
+    """
+    keys = {"grid": [], "table": ["table"]} | dict.fromkeys(DESIGNS, ["cases", "geometries"])
+    check_keys(sampling, ["method", "cases", "geometries", "table"], "sampling", ["method"])
+    method = choice("sampling method", sampling["method"], keys)
+    check_keys(sampling, ["method", *keys[method]], f"sampling by {method}", keys[method][:1])
+    if method == "table":
+        if vary:
+            raise InputError("a table of cases sets every parameter; remove `vary`")
+        return _table(sampling["table"], roles, folder)
+    check_keys(vary, roles, "vary (the names that layers use)", required=roles)
+    if method == "grid":
+        return _grid(vary)
+
+    ranges = {name: build(Range, vary[name], f"vary.{name}") for name in roles}
+    count = whole("sampling.cases", sampling["cases"], 1, MAX_CASES)
+    rng = np.random.default_rng(seed)
+
+    def draw(names: list[str], size: int) -> dict[str, Values]:
+        points = DESIGNS[method](len(names), size, rng)
+        return {name: ranges[name].at(row) for name, row in zip(names, points, strict=True)}
+
+    if "geometries" not in sampling:
+        return draw(list(roles), count)
+    geometries = whole("sampling.geometries", sampling["geometries"], 1, count)
+    absorbing = [name for name in roles if set(roles[name]) == {"mua"}]
+    others = [name for name in roles if name not in absorbing]
+    if not (absorbing and others):
+        raise InputError("sampling.geometries needs both mua and another property to vary")
+    owner = np.arange(count) * geometries // count
+    values = {name: x[owner] for name, x in draw(others, geometries).items()}
+    values |= draw(absorbing, count)
+    return {name: values[name] for name in roles}
+
+
+def _latin_hypercube(dimensions: int, size: int, rng: np.random.Generator) -> Values:
+    strata = rng.permuted(np.tile(np.arange(size), (dimensions, 1)), axis=1)
+    return (strata + rng.random(strata.shape)) / size
+
+
+def _sobol(dimensions: int, size: int, rng: np.random.Generator) -> Values:
+    from scipy.stats import qmc
+
+    return qmc.Sobol(dimensions, seed=rng).random_base2(math.ceil(math.log2(size)))[:size].T
+
+
+DESIGNS = {"latin-hypercube": _latin_hypercube, "sobol": _sobol}
+
+
+def _grid(vary: Mapping[str, Any]) -> dict[str, Values]:
+    """Every combination, with the parameter that ``vary`` lists last changing fastest."""
+    axes = {name: _grid_axis(spec, f"vary.{name}") for name, spec in vary.items()}
+    number("the number of cases in the grid", math.prod(map(len, axes.values())), 1, MAX_CASES)
+    mesh = np.meshgrid(*axes.values(), indexing="ij")
+    return {name: values.ravel() for name, values in zip(axes, mesh, strict=True)}
+
+
+def _grid_axis(spec: Any, where: str) -> Values:
+    if "values" in check_keys(spec, ["range", "axis", "points", "values"], where):
+        return _numbers(f"{where}.values", check_keys(spec, ["values"], where)["values"])
+    interval = dict(check_keys(spec, spec, where, required=["range", "points"]))
+    points = whole(f"{where}.points", interval.pop("points"), 2, MAX_CASES)
+    return build(Range, interval, where).at(np.linspace(0, 1, points))
+
+
+def _table(table: Any, roles: Mapping[str, Collection[str]], folder: Path) -> dict[str, Values]:
+    """From a file with a column for each parameter, or a mapping from parameter to values."""
+    if isinstance(table, str | Path):
+        table = _read_columns(folder / table, roles)
+    check_keys(table, roles, "sampling.table", required=roles)
+    columns = {name: _numbers(f"sampling.table.{name}", table[name]) for name in roles}
+    if len(set(map(len, columns.values()))) > 1:
+        sizes = ", ".join(f"{name} {len(values)}" for name, values in columns.items())
+        raise InputError(f"sampling.table: the columns differ in length: {sizes}")
+    return columns
+
+
+def _read_columns(path: Path, roles: Mapping[str, Collection[str]]) -> dict[str, Any]:
+    """Other columns, such as notes, are left alone, unless they look meant for the layers."""
+    from mcgpu.tabular import read_table
+
+    table = read_table(path)
+    columns = {name: table.require(name) for name in roles}
+    for name in UNITS:
+        if table.find(name) not in (None, *columns.values()):
+            raise InputError(
+                f"{path} has a column {name!r} that no layer uses; write `{name}: {name}` in a "
+                "layer, or remove the column"
+            )
+    return {name: table.numbers(columns[name], UNITS[min(roles[name])]) for name in roles}
+
+
+def _numbers(where: str, values: Any) -> Values:
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError):
+        raise InputError(f"{where} must be a list of numbers, not {values!r:.60}") from None
+    if array.ndim != 1 or not 1 <= array.size <= MAX_CASES:
+        raise InputError(f"{where} must be a list of 1 to {MAX_CASES:,} numbers")
+    return array

@@ -1,0 +1,206 @@
+"""A campaign's zarr store: the cases, their results, and a ``done`` flag for each.
+
+Results are NaN and ``done`` is false until every task has run. The group ``work`` holds the
+locks and, until then, the checkpoints.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcgpu.campaign.checkpoints import Checkpoints, flush
+from mcgpu.errors import InputError
+from mcgpu.model.tissue import LIMITS
+from mcgpu.storage import check_format, load, staged
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+KIND = "campaign"
+MIN_CHUNK = 1024
+MAX_CHUNKS = 100
+_DESCRIBED = {*LIMITS, "parameters", "method", "photons"}
+"""Variables along ``case`` that come from the description, and need no photons to restore."""
+
+
+@dataclass
+class Contents:
+    """What could be read from a store."""
+
+    arrays: dict[str, np.ndarray]
+    """The results along ``case``, valid where ``done``."""
+    done: np.ndarray
+    damaged: list[str]
+    """The variables with a chunk that is missing or fails its checksum."""
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.done.all()) and not self.damaged
+
+
+class Store:
+    """An existing store. ``record`` says what it was started with, and never changes."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path)
+        self.work = self.path / "work"
+        self.attrs = _attributes(self.path)
+        if "campaign" not in self.attrs:
+            raise InputError(f"{path} is a saved copy of a campaign, not the store it ran in")
+        self.record: dict[str, Any] = self.attrs["campaign"]
+        self.checkpoints = Checkpoints(self.work / "checkpoints", self.record["tasks"])
+
+    @classmethod
+    def create(cls, path: Path, empty: xr.Dataset) -> Store:
+        """Make the store, or take the one that another launch made at the same moment."""
+        import zarr
+
+        try:
+            with suppress(OSError):
+                path.rmdir()
+            with staged(path) as scratch:
+                _write(empty, scratch)
+                zarr.create_group(scratch / "work")
+        except (InputError, OSError):
+            if not (path / "zarr.json").exists():
+                raise
+        return cls(path)
+
+    def check_identity(self, identity: Mapping[str, Any]) -> None:
+        """Refuse a campaign other than the one that made this store."""
+        for key, ours in identity.items():
+            theirs = self.record["identity"].get(key)
+            if ours != theirs:
+                detail = "" if key in ("cases", "probe") else f" ({theirs} there, {ours} here)"
+                raise InputError(
+                    f"{self.path} holds another campaign, which differs in its {key}{detail}; "
+                    "it is left as it is, so choose another name"
+                )
+
+    def read(self) -> Contents:
+        """Read every chunk, and check it against its checksum."""
+        import zarr
+
+        count = self.record["cases"]
+        contents = Contents({}, np.ones(count, bool), [])
+        for name, along_case in self.record["variables"].items():
+            intact = np.zeros(count if along_case else 1, bool)
+            with suppress(ValueError, KeyError, TypeError, FileNotFoundError):
+                values, intact = _read_chunks(
+                    zarr.open_array(self.path / name, mode="r"), self.path / name
+                )
+                if along_case and name not in _DESCRIBED:
+                    contents.arrays[name] = values
+            if along_case and name not in _DESCRIBED:
+                contents.done &= intact
+            if not intact.all():
+                contents.damaged.append(name)
+        contents.done &= contents.arrays.get("done", False)
+        return contents
+
+    def update(self, dataset: xr.Dataset) -> None:
+        """Replace the contents one file at a time, ``done`` last, so that any stop is safe."""
+        scratch = self.work / "results"
+        shutil.rmtree(scratch, ignore_errors=True)
+        _write(dataset, scratch)
+        files = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
+        for file in sorted(files, key=lambda file: file.parts[0] == "done"):
+            (self.path / file).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / file).replace(self.path / file)
+
+    def tidy(self) -> None:
+        """Remove what a complete store no longer needs."""
+        self.checkpoints.clear()
+        shutil.rmtree(self.work / "results", ignore_errors=True)
+
+    def describe(self, contents: Contents) -> str:
+        """The state of the store in one line."""
+        count, tasks = self.record["cases"], self.record["tasks"]
+        if contents.complete:
+            return f"complete: {count:,} cases"
+        if contents.damaged:
+            return (
+                f"damaged: chunks of {', '.join(contents.damaged)} are missing or fail their "
+                "checksums; run the campaign again to recompute them"
+            )
+        saved = len(self.checkpoints.saved())
+        return (
+            f"incomplete: {saved:,} of {tasks:,} tasks ({saved / max(tasks, 1):.0%}) are done; "
+            "running the campaign again resumes it"
+        )
+
+
+def open_campaign(path: str | PathLike[str]) -> xr.Dataset:
+    """Read a finished campaign into memory. An incomplete or damaged one is an ``InputError``."""
+    if "campaign" in _attributes(Path(path)):
+        store = Store(path)
+        contents = store.read()
+        if not contents.complete:
+            raise InputError(f"{path} is {store.describe(contents)}")
+    dataset = results(path)
+    if dataset.reflectance.isnull().any():
+        raise InputError(f"{path} is incomplete: some of its cases have no reflectance")
+    return dataset
+
+
+def results(path: str | PathLike[str]) -> xr.Dataset:
+    """A store's Dataset, less the record, which would not hold for a copy or a selection."""
+    dataset = load(path, KIND).drop_encoding()
+    dataset.attrs.pop("campaign", None)
+    return dataset
+
+
+def _attributes(path: Path) -> dict[str, Any]:
+    if not (path / "zarr.json").is_file():
+        raise InputError(f"{path}: {'not a' if path.exists() else 'no such'} zarr store")
+    try:
+        attrs = json.loads((path / "zarr.json").read_bytes()).get("attributes", {})
+    except ValueError:
+        raise InputError(f"{path} is damaged: zarr.json cannot be read") from None
+    check_format(attrs, path, KIND)
+    return attrs
+
+
+def _write(dataset: xr.Dataset, path: Path) -> None:
+    from zarr.codecs import ZstdCodec
+
+    rows = max(MIN_CHUNK, -(-dataset.sizes["case"] // MAX_CHUNKS))
+    dataset = dataset.copy()
+    encoding: dict[Any, dict[str, Any]] = {}
+    for name, variable in list(dataset.variables.items()):
+        if variable.dtype.kind in "UT":
+            dataset[name] = variable.astype(object)
+        chunks = [rows if dim == "case" else size for dim, size in variable.sizes.items()]
+        encoding[name] = {"compressors": [ZstdCodec(checksum=True)], "chunks": tuple(chunks)}
+        if variable.dtype.kind == "f":
+            encoding[name]["fill_value"] = np.nan
+    # With every chunk written, one that is absent has been lost.
+    dataset.to_zarr(
+        path, encoding=encoding, consolidated=False, zarr_format=3, write_empty_chunks=True
+    )
+    for file in path.rglob("*"):
+        if file.is_file():
+            flush(file)
+
+
+def _read_chunks(array: Any, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+    """An array that is chunked along its first axis alone, and which rows of it are intact."""
+    values = np.zeros(array.shape or 1, array.dtype)
+    intact = np.zeros(len(values), bool)
+    rows = array.chunks[0] if array.ndim else 1
+    for index, start in enumerate(range(0, len(values), rows)):
+        block = slice(start, start + rows)
+        key = array.metadata.encode_chunk_key((index, *[0] * array.ndim)[: array.ndim])
+        with suppress(RuntimeError, ValueError, MemoryError):
+            values[block] = array[block if array.ndim else ()]
+            intact[block] = (folder / key).exists()
+    return values, intact

@@ -1,0 +1,173 @@
+"""Where tasks run: in this process, or on a dask.distributed cluster.
+
+Workers only return tallies. The launch alone writes to the store, so they need not share a disk.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from mcgpu import devices
+from mcgpu.cache import engine_version
+from mcgpu.campaign.description import Campaign
+from mcgpu.errors import InputError, whole
+
+LOOPBACK = "127.0.0.1"
+MAX_QUEUED = 2048
+
+
+class Local:
+    """This process, on its threads or its GPU."""
+
+    def __init__(self, threads: int | None) -> None:
+        self.threads = threads
+
+    def resolve(self, device: str) -> str:
+        return devices.resolve(device)
+
+    def describe(self, device: str) -> str:
+        return devices.describe(device, self.threads)
+
+    def plan(self, campaign: Campaign, device: str) -> Any:
+        return _plan(campaign, device, self.threads, engine_version())
+
+    def run(
+        self, plan: Any, tasks: Mapping[int, Any], device: str
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each task's number and tally, in any order."""
+        for index, task in tasks.items():
+            yield index, plan.run(task, device, self.threads)
+
+
+class Cluster(Local):
+    """The workers of a dask client. The scheduler gives a dead worker's tasks to the others."""
+
+    def __init__(self, client: Any, threads: int | None) -> None:
+        super().__init__(threads)
+        self.client = client
+
+    def resolve(self, device: str) -> str:
+        return str(self._submit(devices.resolve, device).result())
+
+    def describe(self, device: str) -> str:
+        each = self._submit(devices.describe, device, self.threads).result()
+        return f"{len(self.client.nthreads())} dask workers, each {each}"
+
+    def plan(self, campaign: Campaign, device: str) -> Any:
+        # As a future, and not scattered data, the plan is rebuilt if its holders die.
+        self.planned = self._submit(_plan, campaign, device, self.threads, engine_version())
+        return self.planned.result()
+
+    def run(
+        self, plan: Any, tasks: Mapping[int, Any], device: str
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        from distributed import as_completed
+
+        shared = device, self.threads, engine_version()
+        waiting = (self._submit(_run, self.planned, *item, *shared) for item in tasks.items())
+        queue = as_completed(list(islice(waiting, MAX_QUEUED)), loop=self.client.loop)
+        try:
+            for future in queue:
+                yield future.result()
+                future.release()
+                queue.update(list(islice(waiting, 1)))
+        finally:
+            queue.clear()
+
+    def _submit(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.client.submit(function, *arguments, pure=False)
+
+
+@contextmanager
+def start(workers: int | str | None, scheduler: Any, threads: int | None) -> Iterator[Local]:
+    """This process; or ``workers`` local processes; or the cluster of ``scheduler``."""
+    if workers is None and scheduler is None:
+        yield Local(threads)
+        return
+    if workers is not None and scheduler is not None:
+        raise InputError("give either workers or a scheduler, not both")
+    try:
+        from distributed import Client, KilledWorker
+    except ImportError:
+        raise InputError('clusters need dask: pip install ".[cluster]"') from None
+
+    with ExitStack() as stack:
+        if workers is not None:
+            environments = _environments(workers)
+            threads = threads or max(1, devices.thread_count(None) // len(environments))
+            cluster = stack.enter_context(_local_cluster(environments))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
+        elif isinstance(scheduler, Client):
+            client = scheduler
+        else:
+            key = "scheduler_file" if str(scheduler).endswith(".json") else "address"
+            try:
+                client = Client(**{key: str(scheduler)}, set_as_default=False)
+            except ValueError as error:
+                raise InputError(f"scheduler {scheduler}: {error}") from None
+            stack.enter_context(client)
+        try:
+            yield Cluster(client, threads)
+        except (KilledWorker, CancelledError) as error:
+            raise InputError(f"the cluster failed; run again to resume: {error}") from None
+
+
+def _environments(workers: int | str) -> list[dict[str, str]]:
+    """The environment of each local worker. On a machine with GPUs, each sees one of them."""
+    gpus = _gpus()
+    if workers == "gpus" and not gpus:
+        raise InputError(f"one worker for each GPU was asked for, but {devices.why_no_gpu()}")
+    count = len(gpus) if workers == "gpus" else whole("workers", workers, 1, 1024)
+    return [{"CUDA_VISIBLE_DEVICES": gpus[i % len(gpus)]} if gpus else {} for i in range(count)]
+
+
+def _gpus() -> list[str]:
+    """The GPUs that this process may use, as ``CUDA_VISIBLE_DEVICES`` names them."""
+    if devices.why_no_gpu():
+        return []
+    count = len(devices.numba_cuda().gpus)
+    allowed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return allowed.split(",")[:count] if allowed else [str(i) for i in range(count)]
+
+
+def _local_cluster(environments: list[dict[str, str]]) -> Any:
+    """A scheduler, and workers that are restarted if they die, all listening on loopback only."""
+    from distributed import Nanny, Scheduler, SpecCluster
+
+    private = {"host": LOOPBACK, "dashboard": False, "dashboard_address": f"{LOOPBACK}:0"}
+    worker = {**private, "nthreads": 1, "memory_limit": 0, "silence_logs": logging.ERROR}
+    return SpecCluster(
+        scheduler={"cls": Scheduler, "options": {**private, "port": 0}},
+        workers={
+            index: {"cls": Nanny, "options": {**worker, "env": environment}}
+            for index, environment in enumerate(environments)
+        },
+        silence_logs=logging.ERROR,
+    )
+
+
+def _plan(campaign: Campaign, device: str, threads: int | None, engine: str) -> Any:
+    from mcgpu.methods import plan
+
+    _require(engine)
+    return plan(campaign.cases, campaign.probe, **campaign.options, device=device, threads=threads)
+
+
+def _run(
+    plan: Any, index: int, task: Any, device: str, threads: int | None, engine: str
+) -> tuple[int, np.ndarray]:
+    _require(engine)
+    return index, plan.run(task, device, threads)
+
+
+def _require(engine: str) -> None:
+    if engine != engine_version():
+        raise InputError("a worker has another version of mcgpu; install the same one everywhere")
