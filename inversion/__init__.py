@@ -1,0 +1,37 @@
+"""Diffuse reflectance spectra in; absorption, scattering and concentrations out.
+
+Wavelengths are in nm, lengths in cm and coefficients in 1/cm.
+"""
+
+from mcgpu.namespace import lazy
+
+_EXPORTS = {
+    "Calibration": "calibration.gain",
+    "Diffusion": "forward.diffusion",
+    "Homogeneous": "media.homogeneous",
+    "PAPER_GRID": "forward.table",
+    "PerWavelength": "media.homogeneous",
+    "Reference": "calibration.reference",
+    "STATUS": "solver.status",
+    "Skin": "media.skin",
+    "Spheres": "media.scattering",
+    "Table": "forward.table",
+    "absorption": "media.absorbers",
+    "calibrate": "calibration.estimate",
+    "every_reference": "calibration.validation",
+    "fit": "solver.fitting",
+    "precision": "solver.planning",
+    "predict": "solver.planning",
+    "correct": "files.correct",
+    "read_spectra": "files.read",
+    "rebin": "files.binning",
+    "Study": "study.study",
+    "recipe": "study.recipe",
+    "plot_fit": "report.figures",
+    "plot_phantom_fits": "report.figures",
+    "plot_recovery": "report.figures",
+    "plot_series": "report.figures",
+    "write_results": "report.results",
+}
+
+__getattr__, __dir__, __all__ = lazy(__name__, _EXPORTS)

@@ -1,0 +1,68 @@
+"""The paper's validation: every phantom of a series in turn as the reference for the rest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inversion.calibration.gain import phantom_inputs
+from inversion.calibration.reference import Reference, distances
+from inversion.forward.base import Forward
+from inversion.media.base import Medium
+from inversion.solver.fitting import fit
+from inversion.solver.model import at_distances
+from mcgpu.errors import InputError
+
+
+def every_reference(
+    series: Reference,
+    forwards: Mapping[str, Forward],
+    medium: Medium,
+    cost: str = "paper",
+    **options: Any,
+) -> xr.Dataset:
+    """The results of ``fit`` along (model, reference, phantom), with each model's ED.
+
+    ``ed_mua`` is the root of the sum over phantoms of (``mua_mean``, averaged over references,
+    minus ``mua_true``) squared, and ``ed_musp`` likewise. A phantom is not fitted against itself,
+    and one outside a model's domain is no reference for it: those results are NaN, with the status
+    "not-fitted". ``options`` go to ``fit``.
+    """
+    if len(series) < 2:
+        raise InputError("the validation needs a series of two or more phantoms")
+    measured = series.measured.rename({series.dim: "phantom"} if series.dim != "phantom" else {})
+    measured = measured.assign_coords(phantom=measured.phantom.values)
+    positions = xr.DataArray(np.arange(len(series)), dims="phantom")
+
+    by_model = []
+    for label, forward in forwards.items():
+        usable = _inside(series, forward)
+        if not usable.any():
+            raise InputError(f"every phantom is outside the domain of the model {label!r}")
+        fits = {
+            i: fit(measured, forward, medium, series.select(i), cost=cost, **options)
+            for i in np.flatnonzero(usable)
+        }
+        blank = next(iter(fits.values()))
+        masked = [
+            fits.get(i, blank).where((positions != i) & usable[i]) for i in range(len(series))
+        ]
+        by_model.append(xr.concat(masked, "reference", coords="minimal", compat="override"))
+
+    result = xr.concat(by_model, "model", coords="minimal", compat="override", join="exact")
+    result["status"] = result.status.fillna("not-fitted")
+    result = result.assign_coords(model=list(forwards), reference=measured.phantom.values)
+    for name in ("mua", "musp"):
+        result[f"{name}_true"] = ("phantom", getattr(series, name).mean(axis=1), {"units": "1/cm"})
+        miss = result[f"{name}_mean"].mean("reference") - result[f"{name}_true"]
+        result[f"ed_{name}"] = np.sqrt((miss**2).sum("phantom", min_count=1))
+        result[f"ed_{name}"].attrs = {"units": "1/cm", "long_name": f"ED of {name}"}
+    labels = ", ".join(f"{label}: {forward!r}" for label, forward in forwards.items())
+    return result.assign_attrs(forward=labels, calibration="each phantom in turn")
+
+
+def _inside(series: Reference, forward: Forward) -> np.ndarray:
+    sdd = distances("the phantoms", series.measured, forward.sdd)
+    inputs = phantom_inputs(forward, series.mua, series.musp, series.g)
+    return at_distances(forward, sdd)[0].contains(*inputs).all(axis=1)

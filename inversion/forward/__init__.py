@@ -1,0 +1,1 @@
+"""Forward models: from optical properties to log reflectance and its derivatives."""

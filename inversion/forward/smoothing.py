@@ -1,0 +1,51 @@
+"""Turning noisy, partly missing values on a grid into a smooth surface."""
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solveh_banded
+
+# The expected size of the third derivative of a residual from diffusion theory, along a
+# logarithmic axis. It is generous, so that well-measured structure is never smoothed away.
+_THIRD_DERIVATIVE = 1.0
+
+
+def spline_coefficients(
+    guide: np.ndarray, values: np.ndarray, se: np.ndarray, spacing: tuple[float, float]
+) -> np.ndarray:
+    """Fit a biquadratic B-spline to ``values``, which have standard errors ``se`` (inf if unknown).
+
+    The departure from ``guide`` is kept smooth, as in Eilers and Marx's P-splines, so where values
+    are missing the surface follows the guide's shape. ``spacing`` is that of the two axes.
+    """
+    rows, columns = values.shape
+    at_nodes = sparse.kron(_at_nodes(rows), _at_nodes(columns))
+    weight = 1 / se.ravel() ** 2
+    normal = at_nodes.T @ sparse.diags(weight) @ at_nodes
+    # The second-order term keeps the continuation into missing regions from curling.
+    for order, size in ((3, _THIRD_DERIVATIVE), (2, 10 * _THIRD_DERIVATIVE)):
+        down = sparse.kron(_difference(rows + 2, order), sparse.eye(columns + 2))
+        across = sparse.kron(sparse.eye(rows + 2), _difference(columns + 2, order))
+        for difference, step in zip((down, across), spacing, strict=True):
+            normal = normal + difference.T @ difference * step / (size * step**order) ** 2
+    normal = sparse.tril(normal + 1e-6 * sparse.eye(normal.shape[0])).tocoo()
+
+    banded = np.zeros((3 * (columns + 2) + 1, normal.shape[0]))
+    banded[normal.row - normal.col, normal.col] = normal.data
+    departure = np.where(weight > 0, (values - guide).ravel(), 0)
+    smooth = solveh_banded(banded, at_nodes.T @ (weight * departure), lower=True)
+    through_guide = _interpolation(rows) @ guide @ _interpolation(columns).T
+    return through_guide + smooth.reshape(rows + 2, columns + 2)
+
+
+def _at_nodes(nodes: int) -> sparse.spmatrix:
+    return sparse.diags([1 / 8, 6 / 8, 1 / 8], [0, 1, 2], shape=(nodes, nodes + 2))
+
+
+def _difference(size: int, order: int) -> sparse.spmatrix:
+    return sparse.csr_matrix(np.diff(np.eye(size), order, axis=0))
+
+
+def _interpolation(nodes: int) -> np.ndarray:
+    """The matrix from values at the nodes to the coefficients of the spline through them."""
+    ends = _difference(nodes + 2, 3).toarray()[[0, -1]]
+    return np.linalg.inv(np.vstack([_at_nodes(nodes).toarray(), ends]))[:, :nodes]

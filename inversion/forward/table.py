@@ -1,0 +1,242 @@
+"""Look-up tables of reflectance over mua and musp, from Monte Carlo or from a network."""
+
+from __future__ import annotations
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import mcgpu
+from inversion.forward.base import Forward, homogeneous_inputs
+from inversion.forward.diffusion import Diffusion
+from inversion.kernels import spline
+from inversion.kernels.lanes import Array, namespace
+from mcgpu import cache, devices, storage
+from mcgpu.errors import InputError, number, whole
+from mcgpu.model import Probe
+
+Range = tuple[float, float]
+
+PAPER_GRID: dict[str, Any] = {"mua": (0.0, 200.0), "musp": (0.1, 150.0), "shape": (82, 66)}
+_DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
+
+
+class Table:
+    """log R on a grid in log(mua + offset) and log musp, as a smooth surface for each distance.
+
+    Make one with ``simulate``, ``from_surrogate`` or ``load``. ``dataset`` holds its values.
+    """
+
+    inputs = ("mua", "musp")
+
+    def __init__(self, dataset: xr.Dataset) -> None:
+        self.dataset = dataset
+        self.probe = Probe.from_config(dataset.attrs["probe"])
+        self.n, self.g = dataset.attrs["n"], dataset.attrs["g"]
+        self.sdd = dataset.sdd.values
+        self.bounds = {x: (float(dataset[x][0]), float(dataset[x][-1])) for x in self.inputs}
+        self._axes = _axes(self.probe, self.bounds["mua"], self.bounds["musp"], dataset.valid.shape)
+        valid = dataset.valid.values.all(axis=0)
+        if not valid.any():
+            raise InputError("the table is too dim everywhere: simulate more photons")
+        noise = dataset.relative_error.values[:, valid]
+        self.error = float(np.hypot(np.median(noise), dataset.attrs["model_error"]))
+        self._arrays = {np: (np.ascontiguousarray(dataset.spline.values), np.pad(valid, 1))}
+
+    @classmethod
+    def simulate(
+        cls,
+        probe: Probe,
+        n: float = 1.33,
+        g: float = 0.9,
+        *,
+        mua: Range = (0.0, 50.0),
+        musp: Range = (2.0, 70.0),
+        shape: tuple[int, int] = (64, 48),
+        photons: int = 10**7,
+        seed: int = 0,
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> Table:
+        """Simulate a half-space of index n and anisotropy g over these ranges (1/cm); cached."""
+        g, photons = number("g", g, -0.99, 0.99), whole("photons", photons, 1)
+        grid_mua, grid_musp = _nodes(_axes(probe, mua, musp, shape))
+        attrs = {"probe": probe.to_config(), "n": number("n", n, 1, 4), "g": g}
+        attrs |= {"source": "Monte Carlo", "photons": photons, "seed": whole("seed", seed)}
+        key = attrs | {"grid": [grid_mua[:, 0].tolist(), grid_musp[0].tolist()]}
+        key |= {
+            "device": devices.resolve(device),
+            "code": cache.source_digest(Path(__file__).parent),
+        }
+        path = cache.cache_path("tables", key, ".zarr")
+        if path.exists():
+            return cls.load(path)
+
+        run = mcgpu.reflectance(
+            grid_mua.ravel(),
+            grid_musp.ravel() / (1 - g),
+            g,
+            n=n,
+            probe=probe,
+            photons=photons,
+            seed=seed,
+            device=device,
+            threads=threads,
+        )
+        r, se = (x.values.T.reshape(-1, *shape) for x in (run.reflectance, run.reflectance_se))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_r, relative = np.log(r), np.where(r > 0, se / r, np.inf)
+        table = cls(_tabulate(probe, grid_mua, grid_musp, log_r, relative, attrs, 0.001))
+        table.save(path, overwrite=True)
+        return table
+
+    @classmethod
+    def from_surrogate(
+        cls,
+        network: Forward,
+        g: float = 0.9,
+        *,
+        mua: Range | None = None,
+        musp: Range | None = None,
+        shape: tuple[int, int] = (82, 66),
+    ) -> Table:
+        """Tabulate a network at anisotropy g, by default over all that it covers.
+
+        Nodes outside the network's own domain are outside the table's too.
+        """
+        if "mua" not in network.inputs:
+            raise InputError("a layered network cannot be tabulated: fit with it as it is")
+        g = number("g", g, -0.99, 0.99)
+        low, high = network.bounds["musp"]
+        ranges = mua or network.bounds["mua"], musp or (max(low, min(2.0, high / 10)), high)
+        grid = _nodes(_axes(network.probe, *ranges, shape))
+        inputs = homogeneous_inputs(network, *grid, np.full(shape, g), None)
+        x = [inputs[name].astype(np.float32) for name in network.inputs]
+        inside = np.broadcast_to(network.contains(*x), shape)
+        if not inside.any():
+            raise InputError(f"the network covers none of this table at g = {g:g}")
+        log_r = network.log_reflectance(*x)[0]
+        relative = np.broadcast_to(np.where(inside, 1e-4, np.inf), log_r.shape)
+        attrs = {"probe": network.probe.to_config(), "n": network.n, "g": g, "source": "network"}
+        return cls(_tabulate(network.probe, *grid, log_r, relative, attrs, network.error))
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Table:
+        return cls(storage.load(path, "table"))
+
+    def save(self, path: str | PathLike[str], overwrite: bool = False) -> None:
+        storage.save(self.dataset, path, overwrite)
+
+    def select(self, index: np.ndarray) -> Table:
+        """The table for some of its distances, whose domain reaches as far as theirs does."""
+        return Table(self.dataset.isel(sdd=index))
+
+    def contains(self, mua: Array, musp: Array) -> Array:
+        xp = namespace(mua)
+        valid = self._on(xp)[1]
+        row, column = (
+            xp.clip(axis.coordinate(x) + 1.5, 0, size - 1).astype(np.int32)
+            for axis, x, size in zip(self._axes, (mua, musp), valid.shape, strict=True)
+        )
+        return valid.take(row * valid.shape[1] + column)
+
+    def log_reflectance(self, mua: Array, musp: Array) -> tuple[Array, Array]:
+        xp = namespace(mua)
+        if mua.shape != musp.shape:
+            mua, musp = xp.broadcast_arrays(mua, musp)
+        down, across = self._axes
+        log_r, slopes = spline.evaluate(
+            self._on(xp)[0], down.coordinate(mua), across.coordinate(musp)
+        )
+        slopes[0] *= down.stretch(mua)
+        slopes[1] *= across.stretch(musp)
+        return log_r, slopes
+
+    def _on(self, xp: Any) -> tuple[Array, ...]:
+        if xp not in self._arrays:
+            coefficients, valid = self._arrays[np]
+            self._arrays[xp] = xp.asarray(coefficients), xp.asarray(valid)
+        return self._arrays[xp]
+
+    def __repr__(self) -> str:
+        return f"Table({self.dataset.attrs['source']}, n={self.n:g}, g={self.g:g})"
+
+
+class _Axis:
+    """Nodes evenly spaced in log(x + offset)."""
+
+    def __init__(self, name: str, limits: Range, count: int, offset: float) -> None:
+        if np.shape(limits) != (2,):
+            raise InputError(f"{name} must be a range [low, high], not {limits!r}")
+        low = number(f"the lowest {name}", limits[0], 0, above=not offset)
+        high = number(f"the highest {name}", limits[1], low, 1e4, above=True)
+        count = whole(f"the number of {name} nodes", count, 8, 300)
+        self.offset = offset
+        self.start = float(np.log(low + offset))
+        self.step = float(np.log(high + offset) - self.start) / (count - 1)
+        self.nodes = np.exp(self.start + self.step * np.arange(count)) - offset
+        self.nodes[[0, -1]] = low, high
+
+    def coordinate(self, x: Array) -> Array:
+        position = namespace(x).log(x + self.offset if self.offset else x)
+        position -= self.start
+        position *= 1 / self.step
+        return position
+
+    def stretch(self, x: Array) -> Array:
+        """The derivative of ``coordinate``."""
+        return (1 / self.step) / (x + self.offset if self.offset else x)
+
+
+def _axes(probe: Probe, mua: Range, musp: Range, shape: tuple[int, ...]) -> tuple[_Axis, _Axis]:
+    if not probe.sdd:
+        raise InputError("the probe has no distances: give it `sdd`")
+    if len(shape) < 2:
+        raise InputError(f"shape must give the numbers of mua and musp nodes, not {shape!r}")
+    # Below this absorption even the longest paths lose little, and log R is nearly linear in mua.
+    offset = 0.01 / max(*probe.sdd, 0.1)
+    return _Axis("mua", mua, shape[-2], offset), _Axis("musp", musp, shape[-1], 0.0)
+
+
+def _nodes(axes: tuple[_Axis, _Axis]) -> tuple[np.ndarray, np.ndarray]:
+    mua, musp = np.meshgrid(axes[0].nodes, axes[1].nodes, indexing="ij")
+    return mua, musp
+
+
+def _tabulate(
+    probe: Probe,
+    mua: np.ndarray,
+    musp: np.ndarray,
+    log_r: np.ndarray,
+    relative_error: np.ndarray,
+    attrs: dict[str, Any],
+    model_error: float,
+) -> xr.Dataset:
+    from inversion.forward.smoothing import spline_coefficients
+
+    down, across = _axes(probe, mua[[0, -1], 0], musp[0, [0, -1]], mua.shape)
+    # Diffusion theory overstates how fast dim light falls, which suits a guide beyond the domain.
+    guide = Diffusion(probe, attrs["n"]).log_reflectance(mua, musp)[0]
+    usable = np.where(relative_error < 5 * _DIMMEST, np.maximum(relative_error, 1e-4), np.inf)
+    coefficients = [
+        spline_coefficients(*surface, (down.step, across.step))
+        for surface in zip(guide, log_r, usable, strict=True)
+    ]
+    grid = ("sdd", "mua", "musp")
+    return xr.Dataset(
+        {
+            "reflectance": (grid, np.exp(log_r), {"units": "1/cm²"}),
+            "relative_error": (grid, np.array(relative_error), {"units": "1"}),
+            "valid": (grid, np.logical_and.accumulate(relative_error <= _DIMMEST, axis=1)),
+            "spline": (("sdd", "mua_knot", "musp_knot"), np.array(coefficients, np.float32)),
+        },
+        {
+            "sdd": ("sdd", list(probe.sdd), {"units": "cm"}),
+            "mua": ("mua", mua[:, 0], {"units": "1/cm"}),
+            "musp": ("musp", musp[0], {"units": "1/cm"}),
+        },
+        attrs | {"model_error": float(model_error)} | storage.provenance("table"),
+    )

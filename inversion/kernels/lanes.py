@@ -1,0 +1,82 @@
+"""Loops over independent lanes: all in one call on the CPU, one thread each on a GPU."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import overload
+
+from mcgpu.devices import numba_cuda
+from mcgpu.jit import cpu_kernel, cuda_kernel
+
+Array = Any
+_THREADS = 128
+_LEAST_BLOCKS = 128  # numba warns about smaller launches
+
+
+def lanes(count: int) -> tuple[int, int]:
+    """The range of lanes that the caller works on. This body is the GPU's."""
+    lane = cuda.grid(1)
+    return lane, min(lane + 1, count)
+
+
+@overload(lanes, target="cpu", inline="always")
+def _every_lane(count: int) -> Callable[[int], tuple[int, int]]:
+    def every_lane(count: int) -> tuple[int, int]:
+        return 0, count
+
+    return every_lane
+
+
+cuda: Any = None
+
+
+@cache
+def _import_cuda() -> None:
+    global cuda
+    cuda = numba_cuda()
+    overload(lanes, target="cuda", strict=False)(lambda count: lanes)
+
+
+class Kernel:
+    """A function of (lane count, output array, ...) that runs where its output lives."""
+
+    def __init__(self, body: Callable[..., None]) -> None:
+        self._body = body
+        self._on_cpu = cpu_kernel(body)
+        self._on_gpu: Any = None
+
+    def __call__(self, count: int, out: Array, *arguments: Any) -> None:
+        if isinstance(out, np.ndarray):
+            self._on_cpu(count, out, *arguments)
+        else:
+            self.launch(count, out, *arguments)
+
+    @property
+    def on_gpu(self) -> Any:
+        if self._on_gpu is None:
+            _import_cuda()
+            self._on_gpu = cuda_kernel(self._body)
+        return self._on_gpu
+
+    def launch(self, count: int, *arguments: Any) -> None:
+        self.on_gpu[max(-(-count // _THREADS), _LEAST_BLOCKS), _THREADS](count, *arguments)
+
+
+def namespace(array: Array) -> Any:
+    """NumPy or CuPy, whichever holds ``array``."""
+    return np if isinstance(array, np.ndarray | np.generic | float) else on_device("cuda")
+
+
+def on_device(device: str) -> Any:
+    """NumPy for ``"cpu"`` and CuPy for ``"cuda"``."""
+    if device == "cpu":
+        return np
+    import cupy
+
+    return cupy
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()

@@ -1,0 +1,1 @@
+"""Media: from a few parameters to optical properties at each wavelength."""

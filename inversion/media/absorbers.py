@@ -1,0 +1,99 @@
+"""Absorption spectra. The tables in ``data`` name their sources."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from inversion.kernels.lanes import namespace
+from inversion.media.base import Parameter
+from inversion.media.dual import Dual, chain
+from mcgpu.config import choice
+from mcgpu.errors import InputError
+
+# The unit in which each built-in absorber's concentration is given.
+UNITS = {"hbo2": "µM", "hb": "µM", "water": "1", "lipid": "1", "melanin": "1"}
+
+WHOLE_BLOOD = 150 / 64_500 * 1e6  # µM of haemoglobin, at 150 g/L
+MELANOSOME_MUA_500 = 519.0  # 1/cm; Jacques, Phys. Med. Biol. 58, R37 (2013)
+MELANIN_POWER = 3.5
+
+VESSEL_RADIUS = Parameter(
+    "vessel_radius", "mean vessel radius", "cm", 0.0, 0.02, soft=(True, False), decades=2
+)
+
+
+def absorption(absorber: str | xr.DataArray, wavelength: ArrayLike) -> xr.DataArray:
+    """mua (base e, 1/cm) per unit concentration at each wavelength (nm).
+
+    ``absorber`` is a spectrum along ``wavelength``, or a built-in name: "hbo2" and "hb" per µM of
+    tetramer, and "water", "lipid" and "melanin" (melanosomes) per unit volume fraction.
+    """
+    wanted = np.atleast_1d(np.asarray(wavelength, dtype=float))
+    units = concentration_units(absorber)
+    return xr.DataArray(
+        extinction(absorber, wanted, absorber if isinstance(absorber, str) else "the absorber"),
+        {"wavelength": ("wavelength", wanted, {"units": "nm"})},
+        attrs={"units": "1/cm" if units == "1" else f"1/cm per {units}"},
+    )
+
+
+def concentration_units(absorber: str | xr.DataArray) -> str:
+    """The unit of concentration: what follows "per" in the units of a user's spectrum."""
+    if isinstance(absorber, str):
+        return UNITS[choice("absorber", absorber, UNITS)]
+    return str(absorber.attrs.get("units", "")).partition(" per ")[2] or "1"
+
+
+def extinction(absorber: str | xr.DataArray, wavelength: np.ndarray, name: str) -> np.ndarray:
+    """The values of ``absorption``; errors call the absorber ``name``."""
+    if isinstance(absorber, str):
+        known, values = _built_in(choice("absorber", absorber, UNITS))
+    else:
+        absorber = absorber.sortby("wavelength")
+        known, values = absorber.wavelength.values, absorber.values
+    require_range(name, wavelength, known[0], known[-1])
+    values = np.interp(wavelength, known, values)
+    if not np.isfinite(values).all():
+        raise InputError(f"{name} has no value at {wavelength[~np.isfinite(values)][0]:g} nm")
+    # A spectrophotometer's baseline dips a little below zero; more than that is a mistake.
+    if values.max() <= 0 or values.min() < -0.02 * values.max():
+        worst = f"{values.min():g} at {wavelength[values.argmin()]:g} nm"
+        raise InputError(f"{name} must have a positive absorption, not {worst}")
+    return np.maximum(values, 0)
+
+
+def require_range(name: str, wavelength: np.ndarray, low: float, high: float) -> None:
+    outside = ~((wavelength >= low * (1 - 1e-6)) & (wavelength <= high * (1 + 1e-6)))
+    if outside.any():
+        raise InputError(
+            f"{name} is known from {low:g} to {high:g} nm, not at {wavelength[outside][0]:g} nm"
+        )
+
+
+def packaging(blood_mua: Dual, radius: Dual) -> Dual:
+    """The share of blood's absorption that remains when it is confined to vessels.
+
+    It is (1 - exp(-x)) / x for x = 2 mua r (van Veen and others, Opt. Lett. 27, 246, 2002).
+    """
+    half = blood_mua * radius
+    xp = namespace(half.value)
+    x = 2 * half.value + 1e-6
+    absorbed = -xp.expm1(-x)
+    share = absorbed / x
+    slope = xp.where(x < 0.01, x / 3 - 0.5, (1 - absorbed - share) / x)
+    return chain(share, (2 * slope, half))
+
+
+@cache
+def _built_in(name: str) -> tuple[np.ndarray, np.ndarray]:
+    if name == "melanin":
+        wavelength = np.arange(300.0, 1201.0)
+        return wavelength, MELANOSOME_MUA_500 * (wavelength / 500) ** -MELANIN_POWER
+    file = "haemoglobin" if name in ("hbo2", "hb") else name
+    table = np.loadtxt(Path(__file__).parent / "data" / f"{file}.csv", delimiter=",").T
+    if file == "haemoglobin":
+        return table[0], np.log(10) * 1e-6 * table[1 if name == "hbo2" else 2]
+    return table[0], table[1]

@@ -1,0 +1,1 @@
+"""The batched solver: a search of candidates, then Levenberg–Marquardt, then limits."""

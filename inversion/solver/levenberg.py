@@ -1,0 +1,62 @@
+"""Bounded Levenberg–Marquardt on a batch, from which spectra drop as they converge."""
+
+from dataclasses import dataclass
+
+from inversion.kernels import linalg
+from inversion.kernels.lanes import Array
+from inversion.solver.objective import Objective
+
+
+@dataclass(frozen=True)
+class Schedule:
+    damping: float  # at the start, relative to the curvature
+    tolerance: float  # stop when a step would gain less than this share of one point's cost
+    iterations: int
+
+
+@dataclass(slots=True)
+class Minimum:
+    theta: Array  # (parameter, start)
+    cost: Array
+    converged: Array
+
+
+def minimise(objective: Objective, theta: Array, spectrum: Array, schedule: Schedule) -> Minimum:
+    """Descend from each column of ``theta``, fitting the spectrum that ``spectrum`` numbers."""
+    model, xp = objective.model, objective.model.xp
+    count, points = len(spectrum), len(objective.data)
+    found = Minimum(xp.empty(theta.shape), xp.empty(count), xp.empty(count, dtype=bool))
+    active = xp.arange(count)
+    damping = xp.full(count, schedule.damping)
+    refused = xp.zeros(count, dtype=bool)
+    gram = objective.gram(theta, spectrum)
+
+    for remaining in reversed(range(schedule.iterations)):
+        cost = gram[-1, -1]
+        step, fall = linalg.bounded_step(gram, damping, model.low - theta, model.high - theta)
+        trial = xp.minimum(xp.maximum(theta + step, model.low), model.high)
+        # Heavy damping also makes a step small, which means nothing until a larger one has failed.
+        small = ~(fall > schedule.tolerance * (cost / points + 1e-3))
+        converged = small & (refused | (damping < 2e-4))
+
+        if not remaining or converged.any():
+            leaving = xp.flatnonzero(converged) if remaining else xp.arange(len(active))
+            # The last step is too small to need checking.
+            last = converged & ~refused & (fall > 0)
+            place = active[leaving]
+            found.theta[:, place] = xp.where(last, trial, theta).take(leaving, axis=1)
+            found.cost[place], found.converged[place] = cost[leaving], converged[leaving]
+            if len(leaving) == len(active):
+                break
+            stay = xp.flatnonzero(~converged)
+            active, spectrum, theta, trial, gram, damping, fall = (
+                x.take(stay, axis=-1) for x in (active, spectrum, theta, trial, gram, damping, fall)
+            )
+
+        trial_gram = objective.gram(trial, spectrum)
+        gain = (gram[-1, -1] - trial_gram[-1, -1]) / (fall + 1e-300)
+        refused = ~(gain > 0)
+        theta, gram = xp.where(refused, theta, trial), xp.where(refused, gram, trial_gram)
+        eased = damping * xp.where(gain > 0.7, 0.1, xp.where(gain > 0.25, 0.5, 3.0))
+        damping = xp.where(refused, damping * 10 + 1e-5, eased + 1e-10)
+    return found

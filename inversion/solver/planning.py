@@ -1,0 +1,111 @@
+"""Before measuring: the spectrum that a sample would give, and how precisely it would be fitted."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from numpy.typing import ArrayLike
+
+from inversion.calibration.gain import phantom_inputs
+from inversion.calibration.reference import Reference, check_spectra
+from inversion.forward.base import Forward
+from inversion.media.base import Medium
+from inversion.solver.fitting import fit
+from inversion.solver.model import Model, at_distances, tiles
+from mcgpu.config import check_keys
+from mcgpu.errors import InputError, number
+
+
+def predict(
+    forward: Forward,
+    medium: Medium,
+    wavelength: ArrayLike,
+    sdd: ArrayLike | None = None,
+    **values: Any,
+) -> xr.Dataset:
+    """The noise-free ``reflectance`` (..., sdd, wavelength), ``mua`` and ``musp`` of a sample.
+
+    ``values`` gives each free parameter of the medium, as a number or a DataArray; their
+    dimensions lead those of the result. A sample outside the model's domain is an error.
+    """
+    nm = np.atleast_1d(np.asarray(wavelength, dtype=float))
+    cm = np.atleast_1d(np.asarray(forward.sdd if sdd is None else sdd, dtype=float))
+    coords = {
+        "sdd": ("sdd", cm, {"units": "cm"}),
+        "wavelength": ("wavelength", nm, {"units": "nm"}),
+    }
+    check_spectra("the spectra", xr.DataArray(np.zeros((len(cm), len(nm))), coords, tuple(coords)))
+    if medium.per_wavelength:
+        raise InputError("a spectrum can be predicted only for a medium with a spectral model")
+    model = Model(forward, medium, cm, nm, np)
+    values = medium.complete(values)
+    check_keys(values, [p.name for p in model.parameters], "values", [p.name for p in model.free])
+    arrays = xr.broadcast(*(_labelled(values[p.name]) for p in model.free))
+    for p, x in zip(model.free, arrays, strict=True):
+        for extreme in (x.values.min(), x.values.max()):
+            number(p.name, extreme, min(p.low, 0), above=p.log)
+    theta = np.array(
+        [np.log(x.values) if p.log else x.values for p, x in zip(model.free, arrays, strict=True)]
+    )
+    theta = theta.reshape(len(theta), -1)
+
+    count = theta.shape[1]
+    reflectance = np.empty((count, *model.shape), dtype=np.float32)
+    optics = {x: np.empty((count, len(nm)), dtype=np.float32) for x in ("mua", "musp")}
+    for tile in tiles(np, count, reflectance[0].size):
+        prediction = model.predict(theta[:, tile], jacobian=False)
+        inside = model.contains(prediction.optics).all(axis=1)
+        if not inside.all():
+            place = f"{nm[inside.argmin()]:g} nm"
+            raise InputError(f"the sample is outside the forward model's domain at {place}")
+        reflectance[tile] = np.exp(prediction.log_r.value).transpose(2, 0, 1)
+        for name, curve in optics.items():
+            curve[tile] = prediction.optics[name].value.T
+
+    dims, shape = arrays[0].dims, arrays[0].shape
+    variables = {
+        name: ((*dims, "wavelength"), x.reshape(*shape, -1), {"units": "1/cm"})
+        for name, x in optics.items()
+    }
+    spectra = reflectance.reshape(*shape, *model.shape)
+    variables["reflectance"] = ((*dims, *coords), spectra, {"units": "1/cm²"})
+    return xr.Dataset(variables, arrays[0].coords).assign_coords(coords)
+
+
+def precision(
+    forward: Forward,
+    medium: Medium,
+    wavelength: ArrayLike,
+    sdd: ArrayLike | None = None,
+    noise: float = 0.01,
+    drift: float = 0.0,
+    **values: Any,
+) -> xr.Dataset:
+    """The limits and status that ``fit`` would report for a sample with these ``values``.
+
+    ``noise`` is the relative noise of each point. ``drift`` is the repeatability of a gain
+    calibrated on a phantom, and 0 stands for absolute spectra.
+    """
+    sample = predict(forward, medium, wavelength, sdd, **values)
+    reference = None
+    if number("drift", drift, 0, 1):
+        # A phantom of the samples' mean properties, measured exactly.
+        mua, musp = (float(np.exp(np.log(sample[x] + 1e-6).mean())) for x in ("mua", "musp"))
+        mua = min(mua, 1.0)
+        model, rows = at_distances(forward, sample.sdd.values)
+        log_r = model.log_reflectance(*phantom_inputs(forward, [mua], [musp], 0.9))[0]
+        flat = np.exp(log_r[rows or slice(None)]).repeat(sample.sizes["wavelength"], axis=1)
+        measured = xr.DataArray(flat, [sample.sdd, sample.wavelength])
+        reference = Reference(measured, mua, musp, drift)
+    return fit(sample.reflectance, forward, medium, reference, noise, "cpu")
+
+
+def _labelled(value: Any) -> xr.DataArray:
+    if isinstance(value, xr.DataArray):
+        return value.astype(float)
+    array = np.asarray(value)
+    if array.ndim > 1 or array.dtype.kind not in "fiu":
+        raise InputError(
+            f"a value must be a number, a list of numbers or a DataArray, not {value!r}"
+        )
+    return xr.DataArray(array.astype(float), dims=["sample"][: array.ndim])

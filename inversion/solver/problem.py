@@ -1,0 +1,144 @@
+"""One batch of spectra, from calibrated data to the best parameters and their nearest rival."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from inversion.calibration.gain import Instrument
+from inversion.forward.base import Forward
+from inversion.kernels.lanes import Array
+from inversion.media.base import Medium
+from inversion.solver import noise
+from inversion.solver.levenberg import Schedule, minimise
+from inversion.solver.model import Model, tiles
+from inversion.solver.objective import Objective
+from inversion.solver.search import BASINS, Candidates
+from mcgpu.errors import InputError
+
+_BANDS = 16
+_ON_BANDS = Schedule(damping=1e-3, tolerance=0.1, iterations=20)
+_IN_FULL = Schedule(damping=1e-6, tolerance=2e-3, iterations=100)
+_DISTINCT = 0.1  # minima whose log musp differs by less are one minimum
+_CONTENDER = 50  # a rival is refined if, on the bands, it costs less than this many points more
+
+
+@dataclass(slots=True)
+class Solution:
+    objective: Objective
+    theta: Array
+    converged: Array
+    rival: Array  # the parameters of the best other minimum,
+    margin: Array  # and how much more it costs; infinite if there is none
+
+
+class Problem:
+    """Everything that spectra with the same distances and wavelengths share."""
+
+    def __init__(
+        self,
+        forward: Forward,
+        medium: Medium,
+        sdd: np.ndarray,
+        wavelength: np.ndarray,
+        instrument: Instrument,
+        paper: bool,
+        xp: Any,
+    ) -> None:
+        self.instrument, self.paper, self.xp = instrument, paper, xp
+        self.model = Model(forward, medium, sdd, wavelength, xp, instrument.correction)
+        # Parameters with priors need no data.
+        self.unknowns = sum(p.prior is None for p in self.model.free)
+        if len(sdd) * len(wavelength) <= self.unknowns:
+            raise InputError(
+                "mua and musp at each wavelength need three or more distances"
+                if medium.per_wavelength
+                else f"{len(sdd) * len(wavelength)} points cannot determine {self.unknowns} parameters"
+            )
+        self.modes = None if paper else instrument.modes
+        self.bands = xp.asarray(noise.bands(len(wavelength), max(_BANDS, 3 * self.unknowns)))
+        self._band_mean = self.bands / self.bands.sum(axis=1, keepdims=True)
+        self._banded = self.model.banded(self._band_mean)
+        self._candidates = Candidates(self._banded)
+        self._noise = noise.Estimator(len(wavelength), xp)
+
+    def objective(self, data: Array, weight: Array) -> Objective:
+        """The cost for arrays (sdd, wavelength, spectrum)."""
+        return Objective(self.model, _flat(data), _flat(weight), self.modes, self.paper)
+
+    def solve(self, data: Array, weight: Array, estimate_noise: bool) -> Solution:
+        """Fit calibrated log spectra (sdd, wavelength, spectrum); a weight of 0 masks a point."""
+        xp, count = self.xp, data.shape[2]
+        everyone = xp.arange(count)
+        theta, rival, contested = self._search(data, weight)
+
+        objective = self.objective(data, weight)
+        if estimate_noise:
+            objective, uneven = self._reweighted(objective, theta)
+            if uneven.any():  # the first estimate came from a fit that the noisiest points had led
+                redo = xp.flatnonzero(uneven)
+                theta[:, redo] = minimise(objective, theta[:, redo], redo, _ON_BANDS).theta
+                objective, _ = self._reweighted(objective, theta)
+
+        starts = xp.concatenate([theta, rival[:, contested]], axis=1)
+        found = minimise(objective, starts, xp.concatenate([everyone, contested]), _IN_FULL)
+        other = everyone.copy()
+        other[contested] = count + xp.arange(len(contested))
+        overtaken = found.cost[other] < found.cost[:count]
+        best, other = xp.where(overtaken, other, everyone), xp.where(overtaken, everyone, other)
+        theta, rival = found.theta[:, best], found.theta[:, other]
+        distinct = xp.abs(self._log_musp(theta) - self._log_musp(rival)) > _DISTINCT
+        margin = xp.where(distinct, found.cost[other] - found.cost[best], np.inf)
+        return Solution(objective, theta, found.converged[best], rival, margin)
+
+    def _search(self, data: Array, weight: Array) -> tuple[Array, Array, Array]:
+        """On a few bands: the best minimum, the next best, and the spectra where they are close."""
+        xp, count = self.xp, data.shape[2]
+        square = weight * weight
+        total = self.bands @ square
+        mean = self.bands @ (square * data) / xp.maximum(total, 1e-30)
+        data, weight = _flat(mean), _flat(xp.sqrt(total))
+        modes = self.modes
+        if modes is not None:
+            modes = _flat(self._band_mean @ modes.reshape(*self.model.shape, -1))
+
+        everyone = xp.arange(count)
+        starts = self._candidates.best(data, weight)
+        objective = Objective(self._banded, data, weight, modes)
+        found = minimise(objective, starts, xp.tile(everyone, BASINS), _ON_BANDS)
+
+        cost, log_musp = (
+            x.reshape(BASINS, count) for x in (found.cost, self._log_musp(found.theta))
+        )
+        cost = xp.where(xp.isfinite(cost), cost, 1e300)
+        best = cost.argmin(axis=0)
+        others = xp.where(xp.abs(log_musp - log_musp[best, everyone]) > _DISTINCT, cost, np.inf)
+        rival, least = others.argmin(axis=0), cost[best, everyone]
+        per_point = xp.maximum(least / max(len(data) - self.unknowns, 1), 1)
+        contested = xp.flatnonzero(others.min(axis=0) - least < _CONTENDER * per_point)
+        return *(found.theta[:, basin * count + everyone] for basin in (best, rival)), contested
+
+    def _reweighted(self, objective: Objective, theta: Array) -> tuple[Objective, Array]:
+        xp, count = self.xp, theta.shape[1]
+        everyone, shape = xp.arange(count), (*self.model.shape, -1)
+        weight = xp.empty((*self.model.shape, count), dtype=np.float32)
+        uneven = xp.empty(count, dtype=bool)
+        for tile in tiles(xp, count, len(objective.data)):
+            at = objective.linearise(theta[:, tile], everyone[tile], jacobian=False)
+            residual = at.points[-1] / xp.maximum(at.weight, 1e-30)
+            used = (at.weight > 0).astype(np.float32)
+            weight[..., tile], uneven[tile] = self._noise.weights(
+                residual.reshape(shape), used.reshape(shape)
+            )
+        return self.objective(objective.data, weight), uneven
+
+    def _log_musp(self, theta: Array) -> Array:
+        """Which branch a minimum is on."""
+        musp = self._banded.optics(theta)["musp"].value
+        return self.xp.broadcast_to(self.xp.log(musp.mean(axis=0)), theta.shape[1:])
+
+
+def _flat(array: Array) -> Array:
+    return array.reshape(-1, array.shape[-1])
