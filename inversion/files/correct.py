@@ -30,7 +30,7 @@ def correct(
         net = mask_saturated(scan, saturation)
         if darks:
             net = net - _dark_level(scan, darks)
-        return net / _time(scan) if timed else net
+        return net / scan.attrs["integration_time_ms"] if timed else net
 
     signal, units = rate(sample), "counts/ms" if timed else sample.attrs.get("units")
     if white is not None:

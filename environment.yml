@@ -1,0 +1,19 @@
+# conda env create -f environment.yml     (from this folder; or mamba or micromamba)
+# For an NVIDIA GPU, change the last line to `-e .[gpu]`.
+name: mcgpu
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11,<3.13
+  - numpy>=2
+  - numba>=0.61
+  - scipy>=1.13
+  - pandas>=2.2
+  - xarray>=2025.7
+  - zarr>=3.1.3
+  - matplotlib-base>=3.8
+  - ipykernel
+  - pip
+  - pip:
+      - -e .

@@ -1,0 +1,95 @@
+"""The ``mcgpu-invert`` command: its arguments. The work is in ``inversion.commands``."""
+
+import argparse
+from collections.abc import Sequence
+
+from mcgpu import __version__
+from mcgpu.devices import DEVICES
+from mcgpu.errors import run_command
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = vars(_parser().parse_args(argv))
+    name = arguments.pop("command")
+
+    def run() -> None:
+        from inversion import commands
+
+        getattr(commands, name)(**arguments)
+
+    return run_command("mcgpu-invert", run)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mcgpu-invert",
+        description="From reflectance spectra to absorption, scattering and concentrations.",
+        epilog="Start with `mcgpu-invert init study.yaml`, edit that file, then run `fit`.",
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(
+        name: str, text: str, study: bool = True, out: str = "", runs: bool = True
+    ) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        if study:
+            sub.add_argument("study", metavar="STUDY.yaml")
+        if out:
+            sub.add_argument("--out", required=True, metavar=out, help="where to write")
+            sub.add_argument("--overwrite", action="store_true", help="replace earlier results")
+        if runs:
+            sub.add_argument(
+                "--device", choices=DEVICES, default="auto", help="default: a GPU, if any"
+            )
+            sub.add_argument("--threads", type=int, metavar="N", help="default: every core")
+        return sub
+
+    init = command("init", "write a commented study file to start from", study=False, runs=False)
+    init.add_argument("study", metavar="STUDY.yaml", nargs="?", default="study.yaml")
+
+    show = command(
+        "show", "list the scans in a spectrometer file or table", study=False, runs=False
+    )
+    show.add_argument("files", metavar="FILE", nargs="+")
+    show.add_argument("--sheet", help="the worksheet to read")
+
+    fit = command(
+        "fit", "fit a study's samples into results.zarr, results.csv and report.html", out="DIR"
+    )
+    fit.add_argument(
+        "--plots", type=int, default=16, metavar="N", help="fits to draw (default: 16)"
+    )
+
+    command("calibrate", "save the calibration that a study's references give", out="NAME.zarr")
+
+    validate = command(
+        "validate",
+        "fit a study's reference phantoms, with each in turn as the reference",
+        out="DIR",
+    )
+    validate.add_argument(
+        "--models",
+        nargs="+",
+        default=["table", "network-table"],
+        choices=["table", "network-table", "network", "diffusion"],
+        help="the forward models to compare (default: table network-table)",
+    )
+
+    precision = command("precision", "predict the 95%% limits that a study's probe would give")
+    precision.description = "Predict the 95% limits that a study's probe would give."
+    precision.add_argument(
+        "values", metavar="NAME=VALUE", nargs="*", help="the sample's parameters"
+    )
+    precision.add_argument(
+        "--noise", type=float, help="relative, in one bin (default: the study's, or 0.01)"
+    )
+    precision.add_argument(
+        "--drift", type=float, default=0.01, help="relative, of the gain (default: 0.01)"
+    )
+
+    demo = command(
+        "demo", "simulate, train and fit a phantom series, with figures", study=False, out="DIR"
+    )
+    demo.add_argument("--quick", action="store_true", help="fewer photons and less training")
+    return parser

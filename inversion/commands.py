@@ -1,0 +1,117 @@
+"""What each subcommand of ``mcgpu-invert`` does. Each imports only what it needs."""
+
+import shutil
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import inversion
+from mcgpu import devices, storage
+from mcgpu.errors import InputError, whole
+
+
+def init(study: str) -> None:
+    if Path(study).exists():
+        raise InputError(f"{study} already exists; choose another name")
+    with storage.staged(study) as scratch:
+        shutil.copyfile(Path(__file__).parent / "study" / "template.yaml", scratch)
+    print(f"Wrote {study}. Edit it, then run: mcgpu-invert fit {study} --out results")
+
+
+def show(files: list[str], sheet: str | None) -> None:
+    for file in files:
+        scans = inversion.read_spectra(file, sheet=sheet)
+        print(file)
+        for name, scan in scans.items():
+            axes = [
+                f"{dim} {scan[dim].item(0):g} to {scan[dim].item(-1):g} ({size})"
+                for dim, size in scan.sizes.items()
+            ]
+            facts = [f"{key} {value}" for key, value in scan.attrs.items()]
+            values = f"values {scan.min().item():.6g} to {scan.max().item():.6g}"
+            print(f"  {name}: {', '.join([*axes, values, *facts])}")
+
+
+def fit(
+    study: str, out: str, overwrite: bool, plots: int, device: str, threads: int | None
+) -> None:
+    from inversion.report.results import RESULTS, require_free
+
+    require_free(out, RESULTS, overwrite)
+    whole("--plots", plots, 0, 1000)
+    result = _read(study, device, threads).fit(device, threads)
+    inversion.write_results(result, out, title=Path(study).name, plots=plots, overwrite=overwrite)
+    counts = Counter(result["status"].values.ravel().tolist())
+    for status, count in counts.most_common():
+        print(f"{count} {status}" + (f": {inversion.STATUS[status]}" if status != "ok" else ""))
+    print(f"Wrote {Path(out, 'report.html')}, results.csv and results.zarr")
+
+
+def calibrate(study: str, out: str, overwrite: bool, device: str, threads: int | None) -> None:
+    from inversion.report.results import require_free
+
+    require_free(Path(out).parent, [Path(out).name], overwrite)
+    read = _read(study, device, threads)
+    if not isinstance(read.reference, inversion.Reference):
+        raise InputError("the study has no `reference` phantom to calibrate on")
+    calibration = inversion.calibrate(read.reference, read.forward(device, threads))
+    calibration.save(out, overwrite)
+    print(calibration.describe())
+    print(f"Wrote {out}. To use it: reference: {{calibration: {out}}}")
+
+
+def validate(
+    study: str, out: str, overwrite: bool, models: list[str], device: str, threads: int | None
+) -> None:
+    from inversion.report.results import VALIDATION, require_free, write_validation
+
+    require_free(out, VALIDATION, overwrite)
+    read = _read(study, device, threads)
+    series = read.reference
+    if not isinstance(series, inversion.Reference) or len(series) < 2:
+        raise InputError("validation needs several phantoms under the study's `reference`")
+    forwards = {kind: read.optics.as_kind(kind).forward(device, threads) for kind in models}
+    cost = read.config.get("cost", "paper")
+    validation = inversion.every_reference(
+        series, forwards, read.medium, cost, device=device, threads=threads
+    )
+    print(write_validation(validation, series.measured, out, overwrite))
+    print(f"Wrote {', '.join(VALIDATION)} in {out}")
+
+
+def precision(
+    study: str,
+    values: list[str],
+    noise: float | None,
+    drift: float,
+    device: str,
+    threads: int | None,
+) -> None:
+    from inversion.report.summary import as_rows, estimates
+
+    try:
+        sample = {name: float(value) for name, _, value in (v.partition("=") for v in values)}
+    except ValueError:
+        raise InputError(f"give parameters as NAME=NUMBER, not {' '.join(values)}") from None
+    read = _read(study, device, threads, measurements=False)
+    noise = read.config.get("noise", 0.01) if noise is None else noise
+    forward, sdd = read.forward(device, threads), list(read.optics.probe.sdd)
+    result = inversion.precision(forward, read.medium, read.wavelength, sdd, noise, drift, **sample)
+    print(f"{len(read.wavelength)} wavelengths, noise {noise:g}, drift {drift:g}")
+    print(f"{'':32}{'value':>10}   95% limits")
+    for e in estimates(as_rows(result)):
+        print(f"{e.heading():32}{e.value[0]:10.4g}   {e.low[0]:.4g} to {e.high[0]:.4g}")
+
+
+def demo(out: str, overwrite: bool, quick: bool, device: str, threads: int | None) -> None:
+    from inversion.demo import run
+
+    run(Path(out), overwrite, quick, device, threads)
+
+
+def _read(study: str, device: str, threads: int | None, measurements: bool = True) -> Any:
+    """Read a study, and once it has passed its checks say where it will run."""
+    where = devices.describe(device, threads)
+    read = inversion.Study.read(study, measurements)
+    print(f"Device: {where}", flush=True)
+    return read

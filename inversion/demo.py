@@ -1,0 +1,123 @@
+"""The whole chain at a small size: simulate, store, train, and fit a simulated phantom series."""
+
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+import inversion
+import mcgpu
+import surrogate
+from inversion.report.results import RESULTS, VALIDATION, outputs, require_free, write_validation
+from mcgpu import devices
+
+_INPUTS = ("study.yaml", "phantoms.csv", "recipes.csv")
+_OUTPUTS = ("campaign.zarr", "network.npz", "table.zarr", *_INPUTS, *RESULTS, *VALIDATION)
+
+_PROBE = mcgpu.Probe.rings([0.14, 0.24, 0.34], width=0.02, n_above=1.452)
+_RECIPES = pd.DataFrame(
+    {
+        "phantom": list("ABCDEFGH"),
+        "hbo2_uM": [8, 2, 20, 12, 4, 24, 16, 6],
+        "bead_diameter_um": 1.0,
+        "bead_volume_fraction": [0.005, 0.0038, 0.0042, 0.0046, 0.0054, 0.0058, 0.0062, 0.0066],
+    }
+)
+_STUDY = """\
+# Eight simulated phantoms of oxyhaemoglobin and polystyrene beads, calibrated on the first.
+forward: {table: table.zarr}    # holds the probe; for the network, {network-table: network.npz}
+wavelengths: [450, 650]
+medium:
+  homogeneous:
+    absorbers: [hbo2, hb, water]
+    fixed: {water: 1}
+    scattering: {spheres: {diameter: 1.0}}
+samples: phantoms.csv
+reference: {spectrum: {file: phantoms.csv, scan: A}, recipe: recipes.csv}
+"""
+
+
+def run(out: Path, overwrite: bool, quick: bool, device: str, threads: int | None) -> None:
+    require_free(out, _OUTPUTS, overwrite)
+    print(f"Device: {devices.describe(device, threads)}")
+    with (
+        outputs(out, _OUTPUTS, overwrite) as targets,
+        tempfile.TemporaryDirectory(prefix=".partial-", dir=out) as folder,
+    ):
+        _chain(Path(folder), quick, {"device": device, "threads": threads})
+        for target in targets:
+            Path(folder, target.name).rename(target)
+    print(f"\nLook at {out / 'fits.png'}, {out / 'recovery.png'} and {out / 'report.html'}.")
+    print(f"{out / 'study.yaml'} is a working study for `mcgpu-invert fit`.")
+
+
+def _chain(folder: Path, quick: bool, on: dict[str, Any]) -> None:
+    start, photons = time.monotonic(), 5 * 10**4 if quick else 10**6
+
+    def step(text: str) -> None:
+        print(f"\n[{time.monotonic() - start:3.0f} s] {text}", flush=True)
+
+    step("Simulating the paper's campaign, with fewer photons")
+    campaign = folder / "campaign.zarr"
+    mcgpu.run_campaign("paper", campaign, cases=500 if quick else 5000, photons=photons, **on)
+
+    step("Training a network on it")
+    network = surrogate.train(campaign, epochs=2 if quick else 15, device=on["device"])
+    surrogate.save(network, folder / "network.npz")
+    print(network)
+
+    step("Making a Monte Carlo table and a network table")
+    ranges: dict[str, Any] = {"mua": (0, 10), "musp": (10, 35), "shape": (24, 16)}
+    tables = {
+        "table": inversion.Table.simulate(_PROBE, photons=photons, seed=1, **ranges, **on),
+        "network-table": inversion.Table.from_surrogate(network, g=0.9),
+    }
+    tables["table"].save(folder / "table.zarr")
+
+    step("Simulating eight phantoms, with an unknown gain, drift and noise")
+    series = _phantoms(np.arange(450, 651, 5 if quick else 2), photons, on)
+    rows = series.measured.rename("signal").to_dataframe().rename_axis(index={"sdd": "sdd_cm"})
+    rows.to_csv(folder / "phantoms.csv", float_format="%.5g")
+    _RECIPES.to_csv(folder / "recipes.csv", index=False)
+    (folder / "study.yaml").write_text(_STUDY)
+
+    step("Fitting them from their files, calibrated on the first")
+    study = inversion.Study.read(folder / "study.yaml")
+    result = study.fit(**on)
+    inversion.write_results(result, folder, title="Simulated phantoms", plots=1 if quick else 8)
+    print(f"{(result.status == 'ok').sum().item()} of {result.status.size} fits are ok")
+
+    step("Fitting them with both tables, and each phantom in turn as the reference")
+    validation = inversion.every_reference(series, tables, study.medium, "weighted", **on)
+    print(write_validation(validation, series.measured, folder, overwrite=False))
+
+
+def _phantoms(wavelength: np.ndarray, photons: int, on: dict[str, Any]) -> Any:
+    """Runs of their own, with the beads' Mie anisotropy, seen through an imperfect instrument."""
+    truth = xr.concat(
+        [
+            inversion.recipe(
+                wavelength,
+                beads={
+                    "diameter": row.bead_diameter_um,
+                    "volume_fraction": row.bead_volume_fraction,
+                },
+                absorbers={"hbo2": row.hbo2_uM},
+            )
+            for row in _RECIPES.itertuples()
+        ],
+        pd.Index(_RECIPES["phantom"], dtype=object),
+    )
+    cases = (truth[name].values.ravel() for name in ("mua", "mus", "g"))
+    run = mcgpu.reflectance(*cases, n=1.33, probe=_PROBE, photons=photons, seed=2, **on)
+    reflectance = run.reflectance.values.reshape(*truth.mua.shape, -1).swapaxes(1, 2)
+    random = np.random.default_rng(0)
+    gain = 1000 * np.exp(-(((wavelength - 580) / 150) ** 2)) * np.array([[1], [1.3], [0.8]])
+    drift = random.normal(1, 0.005, (len(_RECIPES), 1, 1))
+    signal = reflectance * gain * drift * random.normal(1, 0.005, reflectance.shape)
+    coords = {"phantom": truth.phantom, "sdd": list(_PROBE.sdd), "wavelength": truth.wavelength}
+    return inversion.Reference(xr.DataArray(signal, coords, list(coords)), truth.mua, truth.musp)

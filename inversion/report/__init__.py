@@ -1,0 +1,1 @@
+"""What a fit leaves behind: a store, a table, figures and a page."""

@@ -1,0 +1,1 @@
+"""A study file, and the spectra, models and references that it names."""

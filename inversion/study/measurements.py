@@ -1,0 +1,253 @@
+"""A study's scans: corrected, checked against one another, and stacked on one grid."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inversion.files.binning import rebin
+from inversion.files.correct import correct
+from inversion.files.scan import Scans
+from inversion.study.sources import SETTINGS, File, Folder, by_distance, files, stated_units
+from mcgpu.errors import InputError, number
+
+_COUNTS = 500  # A typical value above this is in counts: no reflectance in % gets there.
+_RATIO, _RATE, _BARE = "a ratio to a white", "counts per ms", "numbers with no integration time"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Corrected spectra (row, wavelength) from one file and one distance."""
+
+    signal: xr.DataArray
+    names: list[str]
+    times: np.ndarray
+    sdd: float | None
+    kind: str
+    absolute: bool
+    doubtful_time: float | None
+    """The integration time that divided numbers not known to be counts."""
+
+
+@dataclass
+class Measurements:
+    """Reads sources, with the study's own dark, white, saturation and units as their defaults."""
+
+    folder: Folder
+    defaults: Mapping[str, Any]
+    sdd: Sequence[float]
+    _standards: dict[str, list[File]] = field(default_factory=dict)
+
+    def read(self, source: Any, where: str) -> list[Batch]:
+        standards = {
+            file.path
+            for role in ("dark", "white")
+            for file in self._standard(role, self.defaults.get(role))
+            if "scan" not in file.options
+        }
+        found = [b for f in files(source, self.folder, where, standards) for b in self._batches(f)]
+        if not found:
+            raise InputError(f"{where}: no spectra, other than darks and whites")
+        return found
+
+    def _batches(self, file: File) -> Iterator[Batch]:
+        settings = {key: file.options.get(key, self.defaults.get(key)) for key in SETTINGS}
+        scans = _samples_in(file, settings)
+        columns = _distances_in_names(scans, self.sdd)
+        alike: dict[Any, list[tuple[str, xr.DataArray]]] = {}
+        for name, scan in scans.items():
+            label = _label(file, name, several=len(scans) > 1 and not columns)
+            for sdd, part in [(columns[name], scan)] if columns else by_distance(scan, file):
+                key = (sdd, part["wavelength"].values.tobytes(), str(part.attrs))
+                alike.setdefault(key, []).append((label, part))
+        for (sdd, _, _), members in alike.items():
+            yield self._corrected(members, sdd, file, settings)
+
+    def _corrected(
+        self, members: list[tuple[str, xr.DataArray]], sdd: float | None, file: File, settings: Any
+    ) -> Batch:
+        first = members[0][1]
+        rows = [scan.values.reshape(-1, scan.shape[-1]) for _, scan in members]
+        raw = xr.DataArray(
+            np.concatenate(rows),
+            {"wavelength": first["wavelength"]},
+            ("row", "wavelength"),
+            first.name,
+            first.attrs,
+        )
+        names = [name for (name, _), r in zip(members, rows, strict=True) for _ in r]
+        times = np.concatenate(
+            [s[s.dims[0]].values if s.ndim > 1 else [np.nan] for _, s in members]
+        )
+        units = (
+            raw.attrs.get("units") if settings["units"] is None else stated_units(settings["units"])
+        )
+        if units in ("%", "absorbance", "ratio", "absolute"):
+            if settings["dark"] or settings["white"]:
+                raise InputError(
+                    f"{raw.name} is already corrected; give it `dark: null` and `white: null`"
+                )
+            signal = 10**-raw if units == "absorbance" else raw / 100 if units == "%" else raw
+            kind = _BARE if units == "absolute" else _RATIO
+            return Batch(
+                signal.rename(raw.name), names, times, sdd, kind, units == "absolute", None
+            )
+
+        darks, whites = (self._at(role, settings[role], file, sdd) for role in ("dark", "white"))
+        if len(whites) > 1:
+            whites = [_mean_white(whites)]
+        level = settings["saturation"] and number("saturation", settings["saturation"], 0)
+        signal = correct(raw, darks, whites[0] if whites else None, level)
+        time = raw.attrs.get("integration_time_ms")
+        counts = bool(units == "counts" or darks or whites)
+        kind = _RATIO if whites else _RATE if time else _BARE
+        doubtful = None if counts or np.nanmedian(raw.values) > _COUNTS else time
+        return Batch(signal, names, times, sdd, kind, not (counts or time), doubtful)
+
+    def _at(self, role: str, source: Any, file: File, sdd: float | None) -> list[xr.DataArray]:
+        """The darks or whites for one distance: the study's, or else those in the file itself."""
+        given = self._standard(role, source)
+        scans = [
+            (f, f.chosen() or f.with_role("sample") or f.with_role(role) or f.scans) for f in given
+        ]
+        found = [
+            pair
+            for f, some in scans or [(file, file.with_role(role))]
+            for scan in some.values()
+            for pair in by_distance(scan, f)
+        ]
+        here = [s for d, s in found if d is None or sdd is None or abs(d - sdd) < 1e-6]
+        if found and not here:
+            raise InputError(f"{file.path}: there is no {role} for the distance {sdd:g} cm")
+        return here
+
+    def _standard(self, role: str, source: Any) -> list[File]:
+        if source and repr(source) not in self._standards:
+            self._standards[repr(source)] = list(files(source, self.folder, role))
+        return self._standards.get(repr(source), [])
+
+
+def _samples_in(file: File, settings: Mapping[str, Any]) -> Scans:
+    """The scans to fit. Raw counts are preferred to the processed copy, as they show saturation."""
+    if chosen := file.chosen():
+        return chosen
+    raw, processed = file.with_role("sample", None), file.with_role("processed")
+    if len(processed) == 1 and len(file.with_role("sample")) == len(raw) == 1:
+        return raw if file.with_role("dark") or settings["dark"] else processed
+    return {name: s for name, s in file.scans.items() if name in raw | processed} or file.scans
+
+
+def _distances_in_names(scans: Scans, sdd: Sequence[float]) -> dict[str, float]:
+    """Each scan's distance, where a table's columns are headed by the probe's distances."""
+    found = {}
+    for name in scans:
+        words = name.lower().removeprefix("sdd").replace(",", ".").strip(" _=")
+        for distance in sdd:
+            if words.replace(" ", "") in (
+                f"{distance:g}",
+                f"{distance:.2f}",
+                f"{distance:g}cm",
+                f"{distance * 10:g}mm",
+            ):
+                found[name] = distance
+    return found if len(found) == len(scans) and len(set(found.values())) == len(found) else {}
+
+
+def _label(file: File, scan: str, several: bool) -> str:
+    if not several and "scan" not in file.options:
+        return file.name
+    alone = not any(mark in file.options["file"] for mark in "*?[") and "name" not in file.options
+    return scan if alone else f"{file.name}: {scan}" if several else file.name
+
+
+def _mean_white(whites: list[xr.DataArray]) -> xr.DataArray:
+    if (
+        len(
+            {(w.attrs.get("integration_time_ms"), w["wavelength"].values.tobytes()) for w in whites}
+        )
+        > 1
+    ):
+        raise InputError("whites that are averaged need one integration time and one spectrometer")
+    rows = np.concatenate([w.values.reshape(-1, w.shape[-1]) for w in whites])
+    return xr.DataArray(
+        rows,
+        {"wavelength": whites[0]["wavelength"]},
+        ("row", "wavelength"),
+        whites[0].name,
+        whites[0].attrs,
+    )
+
+
+def check_comparable(batches: Sequence[Batch], calibrated: bool) -> None:
+    """Refuse spectra that are on different scales, or that need a reference and have none."""
+    first = batches[0]
+    for batch in batches:
+        if batch.kind != first.kind:
+            raise InputError(
+                f"{first.signal.name} gives {first.kind} but {batch.signal.name} gives "
+                f"{batch.kind}; correct them alike, or state their `units` or `integration_time`"
+            )
+        if not calibrated and not batch.absolute:
+            raise InputError(
+                f"{batch.signal.name} is not reflectance in 1/cm², so the study needs a `reference`"
+                " phantom (or `units: absolute`, if it is)"
+            )
+    times = {batch.doubtful_time for batch in batches}
+    if len(times) > 1 and None not in times:
+        raise InputError(
+            "the files have different integration times, and do not say whether they hold counts "
+            "or a ratio to a white; add `units: counts` or `units: ratio`"
+        )
+
+
+def stack(batches: Sequence[Batch], grid: np.ndarray, sdd: Sequence[float]) -> xr.DataArray:
+    """One array (sample, sdd, wavelength). Frames of a recording share a name, and have a time."""
+    distances = [_distance(batch, sdd) for batch in batches]
+    axis = sorted(set(distances))
+    seen: Counter[tuple[str, float]] = Counter()
+    index: dict[tuple[str, int], int] = {}
+    rows: list[list[int]] = []
+    for batch, distance in zip(batches, distances, strict=True):
+        rows.append([])
+        for name in batch.names:
+            seen[name, distance] += 1
+            rows[-1].append(index.setdefault((name, seen[name, distance]), len(index)))
+    for name, _ in index:
+        counts = [seen[name, distance] for distance in axis]
+        if min(counts) < max(counts):
+            raise InputError(
+                f"{name or 'a sample'!r} has {counts} spectra at the distances {axis} cm; "
+                "each sample needs every distance, under one name"
+            )
+    values = np.empty((len(index), len(axis), len(grid)))
+    times = np.full(len(index), np.nan)
+    for batch, distance, at in zip(batches, distances, rows, strict=True):
+        values[at, axis.index(distance)] = rebin(batch.signal, grid).values
+        times[at] = batch.times
+    coords = {
+        "sample": [name or "sample" for name, _ in index],
+        "sdd": ("sdd", axis, {"units": "cm"}),
+        "wavelength": ("wavelength", grid, {"units": "nm"}),
+        "time": ("sample", times, {"units": "s"}),
+    }
+    units = {_RATIO: "1", _RATE: "counts/ms", _BARE: "as in the files"}[batches[0].kind]
+    return xr.DataArray(values, coords, ("sample", "sdd", "wavelength"), attrs={"units": units})
+
+
+def _distance(batch: Batch, sdd: Sequence[float]) -> float:
+    if batch.sdd is None:
+        if len(sdd) > 1:
+            raise InputError(
+                f"{batch.signal.name} does not say which of the probe's {len(sdd)} distances it "
+                "is from; give its source an `sdd`"
+            )
+        return sdd[0]
+    nearest = min(sdd, key=lambda distance: abs(distance - (batch.sdd or 0)))
+    if abs(nearest - batch.sdd) > 1e-6:
+        raise InputError(
+            f"{batch.signal.name} is at {batch.sdd:g} cm, but the probe has {list(sdd)} cm"
+        )
+    return nearest

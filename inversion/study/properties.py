@@ -1,0 +1,151 @@
+"""Files of optical properties: an absorber's spectrum, and what is known of reference phantoms."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inversion.files.binning import interpolate
+from inversion.files.read import read_spectra
+from inversion.files.scan import Scans
+from inversion.files.tables import scans_in_table
+from inversion.study.recipe import recipe
+from inversion.study.sources import Folder
+from mcgpu.config import build, check_keys, choice
+from mcgpu.errors import InputError, number
+from mcgpu.tabular import Table, read_table
+from mcgpu.tabular.headings import conversion, key, plain
+
+Phantoms = dict[str, xr.Dataset]
+"""``mua``, ``musp`` and perhaps ``g`` along wavelength, by name, which a lone phantom may lack."""
+
+_DECADIC = ("absorbance", "od", "extinction", "epsilon", "molar_extinction")
+_HEADINGS = {
+    "mua": ("mua", "mua_true", "absorption"),
+    "musp": ("musp", "musp_true", "reduced_scattering"),
+    "mus": ("mus", "mus_true"),
+    "g": ("g", "g_true", "anisotropy"),
+}
+
+
+def read_absorber(
+    folder: Folder,
+    file: str,
+    scan: str | None = None,
+    sheet: str | None = None,
+    path_length: float | None = None,
+    concentration: float = 1,
+    units: str | None = None,
+) -> xr.DataArray:
+    """μa per unit concentration, from a file of μa or, with ``path_length`` (cm), of absorbance.
+
+    The file was measured at ``concentration``, in ``units``.
+    """
+    path = folder.path(file, "absorber")
+    scans = read_spectra(path, sheet=sheet)
+    if scan is None and len(scans) > 1:
+        raise InputError(f"{path} holds {', '.join(scans)}; choose one as `scan`")
+    name = next(iter(scans)) if scan is None else choice("scan", str(scan), scans)
+    curve, stated = scans[name].rename(path.name), scans[name].attrs.get("units", "")
+    if curve.ndim > 1:
+        raise InputError(f"{path} holds several spectra, where an absorber has one")
+    if path_length is not None:
+        if stated == "%":
+            curve = -xr.ufuncs.log10(curve.where(curve > 0) / 100)
+        curve = curve * np.log(10) / number("path_length", path_length, 0, above=True)
+    elif stated in ("absorbance", "%") or key(name).startswith(_DECADIC):
+        raise InputError(
+            f"{path} holds base-10 absorbance, not μa; give the cuvette's `path_length`"
+        )
+    else:
+        curve = _per_cm(curve, stated)
+    per = stated.partition(" per ")[2].replace(" per ", "/") if concentration == 1 else ""
+    curve = curve.dropna("wavelength") / number("concentration", concentration, 0, above=True)
+    curve.attrs = {"units": f"1/cm per {units or per}"} if units or per else {}
+    return curve
+
+
+def read_properties(source: Any, folder: Folder, grid: np.ndarray) -> Phantoms:
+    """From a table of wavelength, mua, and musp or else mus and g; or from two numbers."""
+    if isinstance(source, Mapping) and "file" not in source:
+        check_keys(source, ("mua", "musp", "file"), "properties", required=("mua", "musp"))
+        flat = {k: ("wavelength", np.full(len(grid), number(k, v, 0))) for k, v in source.items()}
+        return {"": xr.Dataset(flat, {"wavelength": grid})}
+    table = _table(source, folder, "properties")
+    if not any(table.names) and len(table.names) == 3:
+        columns = {"mua": 1, "musp": 2}
+    elif table.find(*_HEADINGS["musp"]) is None and table.find(*_HEADINGS["mus"]) is not None:
+        columns = {name: table.require(*_HEADINGS[name]) for name in ("mua", "mus", "g")}
+    else:
+        columns = {name: table.require(*_HEADINGS[name]) for name in ("mua", "musp")}
+    curves = {name: _curves(table, name, column, grid) for name, column in columns.items()}
+    phantoms = {}
+    for label in curves["mua"]:
+        found = xr.Dataset({name: each[label] for name, each in curves.items()})
+        if "musp" not in found:
+            found["musp"] = found["mus"] * (1 - found["g"])
+        phantoms[label] = found
+    return phantoms
+
+
+def read_recipes(source: Any, folder: Folder, grid: np.ndarray, stocks: Scans) -> Phantoms:
+    """From one recipe's keys, or from a table with a row for each phantom."""
+    mix = partial(recipe, grid, stocks=stocks)
+    if isinstance(source, Mapping) and "file" not in source:
+        check_keys(source, ("beads", "intralipid", "absorbers", "water", "file"), "recipe")
+        return {"": build(mix, source, "recipe")}
+    table = _table(source, folder, "recipe")
+    rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
+    for column in filter(table.is_numeric, range(1, len(table.names))):
+        section, name, unit = _ingredient(table, column, stocks)
+        for row, value in zip(rows, table.numbers(column, unit), strict=True):
+            row.setdefault(section, {})[name] = value
+    labels = table.text(0)
+    if len(set(labels)) < len(labels):
+        raise InputError(f"{table.source}: the first column must give each phantom its own name")
+    return {
+        label: build(mix, row, f"{table.source}, line {line}")
+        for label, row, line in zip(labels, rows, table.lines, strict=True)
+    }
+
+
+def _ingredient(table: Table, column: int, stocks: Scans) -> tuple[str, str, str | None]:
+    """Where a column of a recipe table belongs in a recipe, and its unit."""
+    kind, _, detail = table.keys[column].partition("_")
+    if kind in ("bead", "beads"):
+        return "beads", detail, "um" if detail == "diameter" else None
+    if kind == "intralipid":
+        return "intralipid", detail or "percent", None
+    name = next((name for name in stocks if key(name) == table.keys[column]), table.keys[column])
+    stated = plain(table.units[column]).replace("μ", "u").lower()
+    if name in ("hbo2", "hb") and name not in stocks and stated not in ("", "um", "umol/l"):
+        raise InputError(f"{table.source}: give {name} in µM, not in {table.units[column]}")
+    return "absorbers", name, None
+
+
+def _table(source: Any, folder: Folder, where: str) -> Table:
+    options = source if isinstance(source, Mapping) else {"file": source}
+    check_keys(options, ("file", "sheet"), where)
+    return read_table(folder.path(options["file"], where), options.get("sheet"))
+
+
+def _curves(table: Table, name: str, column: int, grid: np.ndarray) -> Scans:
+    """One column for each phantom in a table, on the grid and in 1/cm."""
+    if (table.numbers(column) < 0).any():
+        raise InputError(f"{table.source}: {name} has negative values")
+
+    curves = {}
+    for label, scan in scans_in_table(table, column).items():
+        curve = scan.mean([dim for dim in scan.dims if dim != "wavelength"]).rename(table.source)
+        curve = interpolate(curve if name == "g" else _per_cm(curve, table.units[column]), grid)
+        curves["" if label in (table.names[column], "value") else label] = curve
+    return curves
+
+
+def _per_cm(curve: xr.DataArray, stated: str) -> xr.DataArray:
+    factor = conversion(stated, "1/cm") if stated else 1
+    if factor is None:
+        raise InputError(f"{curve.name}: cannot convert {stated!r} to 1/cm")
+    return curve * factor

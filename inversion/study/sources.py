@@ -1,0 +1,153 @@
+"""The files that a study names, expanded into the scans that they hold."""
+
+import glob
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from inversion.files.read import read_spectra
+from inversion.files.scan import Scans
+from mcgpu.config import check_keys, choice
+from mcgpu.errors import InputError, number
+
+SETTINGS = ("dark", "white", "saturation", "units")
+"""Keys of a source whose defaults stand at the top of the study file."""
+
+_KEYS = ("file", "scan", "column", "sheet", "sdd", "name", "integration_time", *SETTINGS)
+_UNITS = ("counts", "ratio", "%", "absorbance", "absolute")
+
+
+@dataclass
+class Folder:
+    """The study file's folder, and every file read from it."""
+
+    root: Path
+    used: set[Path] = field(default_factory=set)
+
+    def path(self, name: Any, where: str) -> Path:
+        if not isinstance(name, str):
+            raise InputError(f"{where}: expected a file name, not {name!r}")
+        path = self.root / Path(name.replace("\\", "/")).expanduser()
+        if not path.exists():
+            raise InputError(f"{where}: {path}: no such file")
+        self.used.add(path)
+        return path
+
+    def matching(self, pattern: Any, where: str) -> list[Path]:
+        """The file of that name, or the files that match it, with ``s2`` before ``s10``."""
+        if not isinstance(pattern, str) or not glob.has_magic(pattern):
+            return [self.path(pattern, where)]
+        pattern = str(Path(pattern.replace("\\", "/")).expanduser())
+        names = [pattern] if (self.root / pattern).exists() else []
+        names = names or glob.glob(pattern, root_dir=self.root, recursive=True)
+        files = [n for n in names if (self.root / n).is_file() and Path(n).name[:2] != "~$"]
+        if not files:
+            raise InputError(f"{where}: no file matches {self.root / pattern}")
+        return [self.path(name, where) for name in sorted(files, key=_natural)]
+
+
+@dataclass(frozen=True)
+class File:
+    """One file of a source: its name in the results, every scan in it, and the source's keys."""
+
+    path: Path
+    name: str
+    scans: Scans
+    options: Mapping[str, Any]
+
+    def with_role(self, *roles: str | None) -> Scans:
+        return {name: s for name, s in self.scans.items() if s.attrs.get("role") in roles}
+
+    def chosen(self) -> Scans | None:
+        """The scans that the source names, if it names any."""
+        if "scan" not in self.options:
+            return None
+        wanted = self.options["scan"]
+        try:
+            names = [choice("scan", str(n), self.scans) for n in np.ravel(np.array(wanted, object))]
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}") from None
+        return {name: self.scans[name] for name in names}
+
+
+def files(source: Any, folder: Folder, where: str, skip: set[Path] | None = None) -> Iterator[File]:
+    """Read a source's files. A pattern passes over those in ``skip``."""
+    for options in _entries(source, where):
+        paths = folder.matching(options["file"], where)
+        if glob.has_magic(options["file"]):
+            paths = [path for path in paths if path not in (skip or ())]
+        column, sheet = (str(options[k]) if k in options else None for k in ("column", "sheet"))
+        for path, name in zip(paths, _names(paths, options), strict=True):
+            scans = read_spectra(path, column, sheet)
+            scans = {key: _annotated(scan, path, options) for key, scan in scans.items()}
+            yield File(path, name, scans, options)
+
+
+def by_distance(scan: xr.DataArray, file: File) -> list[tuple[float | None, xr.DataArray]]:
+    """A scan at each of its distances, which is None where nothing states it."""
+    wanted = file.options.get("sdd")
+    stated = (
+        [] if wanted is None else [number("sdd", d, 0) for d in np.ravel(np.array(wanted, object))]
+    )
+    if "sdd" not in scan.dims:
+        if len(stated) > 1:
+            raise InputError(f"{file.path} has no column of distances, so give it one sdd")
+        return [(stated[0] if stated else None, scan)]
+    present = scan["sdd"].values.round(6).tolist()
+    for distance in stated:
+        if round(distance, 6) not in present:
+            raise InputError(f"{file.path} has the distances {present} cm, not {distance:g}")
+    return [(d, scan.isel(sdd=present.index(round(d, 6)), drop=True)) for d in stated or present]
+
+
+def stated_units(value: Any) -> str:
+    return choice("units", value, _UNITS)
+
+
+def _entries(source: Any, where: str) -> Iterator[Mapping[str, Any]]:
+    """A source is a file name, a mapping with ``file``, a list, or a mapping from distances."""
+    if isinstance(source, list):
+        for item in source:
+            yield from _entries(item, where)
+    elif isinstance(source, Mapping) and all(isinstance(key, int | float) for key in source):
+        for distance, item in source.items():
+            yield from ({**entry, "sdd": distance} for entry in _entries(item, where))
+    elif isinstance(source, Mapping):
+        yield check_keys(source, _KEYS, where, required=["file"])
+    else:
+        yield {"file": source}
+
+
+def _names(paths: list[Path], options: Mapping[str, Any]) -> list[str]:
+    """Files' stems. At one distance of several, what the wildcards match, which pairs them up."""
+    if "name" in options:
+        return [str(options["name"])] * len(paths)
+    if isinstance(options.get("sdd"), int | float):
+        fixed = re.split(r"\*+|\?|\[.*?\]", options["file"].replace("\\", "/").lstrip("./~"))
+        pattern = "(.*?)".join(map(re.escape, fixed)) + "$"
+        matches = [re.search(pattern, path.as_posix()) for path in paths]
+        if fixed[0] == "":
+            matches = [
+                re.search(pattern, path.name) or m for path, m in zip(paths, matches, strict=True)
+            ]
+        if all(matches):
+            return [" ".join(match.groups()) for match in matches if match]
+    stems = [path.stem for path in paths]
+    return stems if len(set(stems)) == len(stems) else [f"{p.parent.name}/{p.name}" for p in paths]
+
+
+def _annotated(scan: xr.DataArray, path: Path, options: Mapping[str, Any]) -> xr.DataArray:
+    scan = scan.rename(path.name if scan.name == "value" else f"{path.name} ({scan.name})")
+    if "integration_time" in options:
+        time = number("integration_time", options["integration_time"], 0, above=True)
+        scan.attrs["integration_time_ms"] = time
+    return scan
+
+
+def _natural(name: str) -> list[Any]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", name.lower())]

@@ -1,0 +1,158 @@
+"""A study: everything that one fit needs, read from a YAML file."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+import inversion
+from inversion.files.binning import common_grid
+from inversion.study import phantoms
+from inversion.study.measurements import Batch, Measurements, check_comparable, stack
+from inversion.study.models import Optics, read_medium
+from inversion.study.sources import SETTINGS, Folder
+from mcgpu.config import check_keys, choice, read_yaml
+from mcgpu.errors import InputError, number
+
+KEYS = (
+    *("probe", "n", "g", "forward", "medium", "wavelengths", "step"),
+    *("samples", "reference", *SETTINGS, "noise", "cost"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """Corrected spectra, a medium, a reference and a forward model. Make one with ``read``."""
+
+    config: Mapping[str, Any]
+    optics: Optics
+    medium: Any
+    wavelength: np.ndarray
+    spectra: xr.DataArray | None
+    """(sample or time, sdd, wavelength), without sdd if the probe has one distance."""
+    reference: Any
+    """A Reference, a saved Calibration, or None."""
+    provenance: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: str | PathLike[str], measurements: bool = True) -> Study:
+        """Read a study file and the files that it names, which are relative to it.
+
+        With ``measurements=False``, samples and references are left unread, as when planning.
+        """
+        path = Path(path)
+        given = check_keys(read_yaml(path), KEYS, str(path), required=["medium"])
+        config = {key: value for key, value in given.items() if value is not None}
+        folder = Folder(path.parent)
+        optics = Optics.read(config, folder)
+        medium, stocks = read_medium(config.get("medium"), folder, config.get("g"))
+        choice("cost", config.get("cost", "weighted"), ("weighted", "paper"))
+        number("noise", config.get("noise", 1), 0, 1, above=True)
+
+        wanted = config if measurements else {}
+        reader = Measurements(folder, config, optics.probe.sdd)
+        samples = reader.read(wanted["samples"], "samples") if "samples" in wanted else []
+        entries = phantoms.entries(wanted.get("reference", []))
+        reference = None
+        if entries and "calibration" in entries[0]:
+            saved = folder.path(entries.pop()["calibration"], "reference")
+            reference = inversion.Calibration.load(saved)
+        measured = [reader.read(entry["spectrum"], "reference") for entry in entries]
+        batches = [*samples, *(batch for some in measured for batch in some)]
+        if batches:
+            check_comparable(batches, calibrated=bool(entries) or reference is not None)
+
+        grid = _grid(config, batches, reference)
+        if entries:
+            stacked = [stack(some, grid, optics.probe.sdd) for some in measured]
+            pairs = list(zip(entries, stacked, strict=True))
+            reference = phantoms.reference(pairs, folder, stocks, _shared_g(medium, optics))
+        spectra = _simplified(stack(samples, grid, optics.probe.sdd), optics) if samples else None
+        provenance = {"study": path.read_text("utf-8-sig", "replace"), "files": _digests(folder)}
+        return cls(config, optics, medium, grid, spectra, reference, provenance)
+
+    def forward(self, device: str = "auto", threads: int | None = None) -> Any:
+        """The forward model, which is simulated or trained on first use and then cached."""
+        return self.optics.forward(device, threads)
+
+    def fit(self, device: str = "auto", threads: int | None = None) -> xr.Dataset:
+        """Fit every sample. The result also holds the ``measured`` spectra and the study file."""
+        if self.spectra is None:
+            raise InputError("the study has no `samples` to fit")
+        result = inversion.fit(
+            self.spectra,
+            self.forward(device, threads),
+            self.medium,
+            reference=self.reference,
+            noise=self.config.get("noise"),
+            device=device,
+            threads=threads,
+            cost=self.config.get("cost", "weighted"),
+        )
+        return result.assign(measured=self.spectra).assign_attrs(self.provenance)
+
+
+def _grid(config: Mapping[str, Any], batches: list[Batch], calibration: Any) -> np.ndarray:
+    scans = [batch.signal for batch in batches]
+    known = [scan["wavelength"].values for scan in scans]
+    if calibration is not None:
+        known = [calibration.dataset["wavelength"].values]
+    if "wavelengths" in config:
+        if not isinstance(config["wavelengths"], list) or len(config["wavelengths"]) != 2:
+            raise InputError("wavelengths: give the range to fit as [low, high], in nm")
+        low = number("the lowest wavelength (nm)", config["wavelengths"][0], 100, 30_000)
+        high = number(
+            "the highest wavelength (nm)", config["wavelengths"][1], low, 30_000, above=True
+        )
+    elif known:
+        low, high = max(pixels[0] for pixels in known), min(pixels[-1] for pixels in known)
+    else:
+        raise InputError("the key 'wavelengths' is missing")
+    step = number("step", config["step"], 0.05, (high - low) / 2) if "step" in config else None
+    if calibration is not None:
+        margin = np.diff(known[0]).max()
+        if low < known[0][0] - margin or high > known[0][-1] + margin:
+            raise InputError(f"the calibration covers only {known[0][0]:g} to {known[0][-1]:g} nm")
+        return known[0][(known[0] >= low) & (known[0] <= high)]
+    if not scans:
+        return np.arange(low, high + 1e-9, step or 1.0)
+    return common_grid(scans, low, high, step)
+
+
+def _shared_g(medium: Any, optics: Optics) -> float | None:
+    """Where the samples' anisotropy is assumed, assuming it of the reference cancels the error."""
+    assumed = getattr(medium, "g", "fit") != "fit" and not optics.layered
+    return (
+        optics.g
+        if assumed and not isinstance(getattr(medium, "scattering", None), inversion.Spheres)
+        else None
+    )
+
+
+def _simplified(spectra: xr.DataArray, optics: Optics) -> xr.DataArray:
+    """Drop the dimensions that say nothing, and put a lone recording along time."""
+    if len(optics.probe.sdd) == 1:
+        spectra = spectra.isel(sdd=0)
+    timed = spectra["time"].notnull()
+    if not timed.any():
+        return spectra.drop_vars("time")
+    if timed.all() and len(set(spectra["sample"].values)) == 1:
+        return spectra.swap_dims(sample="time").drop_vars("sample")
+    return spectra
+
+
+def _digests(folder: Folder) -> dict[str, str]:
+    digests = {}
+    for path in sorted(path for path in folder.used if path.is_file()):
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digests[os.path.relpath(path, folder.root)] = digest
+    return digests

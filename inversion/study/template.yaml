@@ -1,0 +1,52 @@
+# A study for `mcgpu-invert fit`. Paths are relative to this file.
+# Lengths are in cm, coefficients in 1/cm and wavelengths in nm.
+# `mcgpu-invert show FILE` lists the scans that a file holds.
+
+# The probe. The first fit simulates it, which takes a minute or two; later fits reuse that.
+probe:
+  fibres:
+    sdd: [0.025]            # from the source fibre's centre to each detector's: 250 µm is 0.025
+    core_diameter: 0.02
+    na: 0.22
+    n_fibre: 1.452
+    # face: {diameter: 0.2, reflectivity: 0.6}    # a steel ferrule; it can shift results by 25%
+n: 1.33                     # the samples' refractive index: 1.33 for phantoms, about 1.4 for tissue
+
+wavelengths: [450, 650]     # the range to fit: leave out the dim, noisy ends
+# step: 2                   # the width of the bins
+
+# What the samples are made of.
+medium:
+  homogeneous:
+    absorbers: [hbo2, hb]   # built in: hbo2, hb (both in µM), water, lipid, melanin
+    # absorbers: {hb: null, ink: ink.csv}    # with your own: wavelength, μa per unit concentration
+    # absorbers: {ink: {file: ink.csv, path_length: 1, concentration: 0.5, units: mg/mL}}  # absorbance
+    scattering: power-law   # or mie, or {spheres: {diameter: 1.0}} for polystyrene beads, in µm
+    # packaging: true       # blood is confined to vessels
+# medium: skin              # an epidermis with melanin, over a dermis with blood
+# medium: per-wavelength    # μa and μs′ with no spectral model; needs three distances or more
+
+# The spectra to fit: a file, a pattern, or a list of them.
+samples: samples/*.txt
+# samples: {0.025: near/*.txt, 0.1: far/*.txt}    # several distances, paired by what * matches
+
+# For raw counts. A dark or white that is saved within a sample's own file is used without these.
+# dark: dark*.txt           # at the samples' integration time, or at two or more times
+# white: white.txt          # optional: it follows the lamp from day to day
+# saturation: 60000         # counts from which a pixel is masked
+
+# A phantom of known properties, measured just as the samples were.
+# A list of several also measures, and partly corrects, the calibration's own error.
+reference:
+  spectrum: reference.txt
+  properties: known.csv     # columns: wavelength, mua, musp
+  # recipe:                 # instead of properties; dilution is a stock's share of the volume
+  #   beads: {diameter: 1.0, solids: 2.6, dilution: 0.2}    # µm and % w/v
+  #   intralipid: {percent: 20, dilution: 0.05}
+  #   absorbers: {hbo2: 10}
+  # drift: 0.01             # how well a measurement repeats
+# reference: {calibration: probe.zarr}    # one saved by `mcgpu-invert calibrate`
+
+# forward: table            # Monte Carlo; or network, network-table or diffusion
+# g: 0.9                    # the anisotropy; `fit` fits it too
+# noise: 0.01               # relative noise of one bin; by default it is estimated

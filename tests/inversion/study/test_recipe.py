@@ -1,0 +1,57 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import inversion
+from inversion.study.properties import read_recipes
+from inversion.study.sources import Folder
+from mcgpu import InputError
+
+
+@pytest.mark.parametrize("series", ["set1", "set2"])
+def test_a_table_of_recipes_gives_independently_computed_properties(test_data, series):
+    folder = test_data / "phantoms-simulated"
+    truth = pd.read_csv(folder / f"{series}_spectra.csv").query("sdd_cm == 0.14")
+    grid = truth.wavelength_nm.unique()[::10].astype(float)
+    phantoms = read_recipes(f"{series}_recipe.csv", Folder(folder), grid, {})
+    water = inversion.absorption("water", grid)
+    for name, rows in truth[truth.wavelength_nm.isin(grid)].groupby("phantom"):
+        found = phantoms[str(name)]
+        np.testing.assert_allclose(found.mua - water + 1e-4, rows.mua_true_per_cm, rtol=2e-3)
+        np.testing.assert_allclose(found.mus, rows.mus_true_per_cm, rtol=2e-3)
+        np.testing.assert_allclose(found.g, rows.g_true, atol=2e-4)
+
+
+def test_intralipid_and_haemoglobin_follow_their_dilutions():
+    found = inversion.recipe(
+        [576, 1000],
+        intralipid={"percent": 20, "dilution": 0.05},
+        absorbers={"hbo2": {"concentration": 4e6 / 64_500, "dilution": 0.25}},
+        water=False,
+    )
+    assert found.mua[0] == pytest.approx(1.983, rel=1e-3)  # 1 mg/mL
+    assert found.mus[1] == pytest.approx(16, rel=2e-3)
+    assert found.musp[1] == pytest.approx(16 * 0.48, rel=2e-3)
+
+
+def test_scatterers_add_and_solids_are_by_weight():
+    beads, lipid = {"diameter": 0.5, "volume_fraction": 0.002}, {"percent": 1}
+    mixed = inversion.recipe(
+        [600], beads={"diameter": 0.5, "solids": 2.1, "dilution": 0.1}, intralipid=lipid
+    )
+    apart = inversion.recipe([600], beads=beads) + inversion.recipe([600], intralipid=lipid)
+    np.testing.assert_allclose([mixed.mus, mixed.musp], [apart.mus, apart.musp])
+
+
+@pytest.mark.parametrize(
+    ("mix", "cause"),
+    [
+        ({}, "needs `beads` or `intralipid`"),
+        ({"intralipid": {"percent": 20, "dilution": 20}}, "1 in 20 is 0.05"),
+        ({"beads": {"diameter": 1}}, "either `volume_fraction`"),
+        ({"intralipid": {"percent": 1}, "absorbers": {"hbo": 1}}, "did you mean 'hbo2'"),
+    ],
+)
+def test_an_impossible_recipe_is_refused(mix, cause):
+    with pytest.raises(InputError, match=cause):
+        inversion.recipe([600], **mix)

@@ -1,0 +1,176 @@
+"""Studies over files as an instrument would write them, of reflectance that is known."""
+
+import numpy as np
+import pytest
+import yaml
+
+import inversion
+from mcgpu import InputError
+
+PIXELS = np.linspace(440, 660, 701)
+LAMP = 300 * np.exp(-(((PIXELS - 560) / 150) ** 2))
+BASE = {
+    "probe": {"rings": {"sdd": [0.2]}},
+    "n": 1.33,
+    "forward": "diffusion",
+    "wavelengths": [450, 650],
+    "medium": "homogeneous",
+    "samples": "s*.txt",
+    "reference": {"spectrum": "ref.txt", "properties": {"mua": 0.1, "musp": 10}},
+}
+TWO_DISTANCES = {"rings": {"sdd": [0.2, 0.4]}}
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(name, values, ms=None, heading=""):
+    header = f"Integration Time (msec): {ms}\n" * bool(ms) + heading
+    columns = np.column_stack([PIXELS, *np.atleast_2d(values * np.ones_like(PIXELS))])
+    np.savetxt(name, columns, delimiter="\t", header=header, comments="")
+
+
+def expose(name, reflectance, ms):
+    save(name, 1000 + ms * (3 + LAMP * reflectance), ms)
+
+
+def read(**changes):
+    with open("study.yaml", "w") as file:
+        yaml.safe_dump(BASE | changes, file, sort_keys=False)
+    return inversion.Study.read("study.yaml")
+
+
+def relative(study):
+    return (study.spectra / study.reference.measured).mean("wavelength").squeeze().values
+
+
+@pytest.mark.parametrize("white", [None, "white.txt"])
+def test_raw_counts_become_reflectance_relative_to_the_reference(white):
+    exposures = {"s2": (0.2, 300), "s10": (0.4, 100), "ref": (0.8, 50), "white": (1, 20)}
+    for name, exposure in (exposures | {"dark1": (0, 10), "dark2": (0, 500)}).items():
+        expose(f"{name}.txt", *exposure)
+    study = read(dark="dark?.txt", white=white)
+    assert study.spectra["sample"].values.tolist() == ["s2", "s10"]
+    np.testing.assert_array_equal(study.wavelength, np.arange(450, 651))
+    np.testing.assert_allclose(relative(study), [0.25, 0.5])
+    assert {"dark2.txt", "ref.txt", "s10.txt"} <= set(study.provenance["files"])
+
+
+def test_a_pattern_passes_over_the_dark():
+    for name, reflectance in {"s1": 0.2, "ref": 0.8, "dark": 0}.items():
+        expose(f"{name}.txt", reflectance, 50)
+    assert read(samples="*.txt", dark="dark.txt").spectra["sample"].values.tolist() == ["ref", "s1"]
+
+
+def test_a_files_own_dark_and_white_are_used_and_match_percent_and_absorbance():
+    save(
+        "s1.txt", [900 + 0.2 * LAMP, 900 + 0 * LAMP, 900 + LAMP], 5, "Wave\tSample\tDark\tReference"
+    )
+    save("s2.txt", -np.log10(0.4), 7, "Wavelength\tAbsorbance")
+    save("ref.txt", 80, 9, "Wavelength\tReflectance (%)")
+    np.testing.assert_allclose(relative(read()), [0.25, 0.5])
+
+
+def test_unlabelled_numbers_at_different_integration_times_are_not_guessed_at():
+    save("s1.txt", 20, 100)
+    save("ref.txt", 80, 50)
+    with pytest.raises(InputError, match="`units: counts` or `units: ratio`"):
+        read()
+    np.testing.assert_allclose(relative(read(units="ratio")), 0.25)
+    np.testing.assert_allclose(relative(read(units="counts")), 0.125)
+
+
+def test_distances_are_paired_by_what_the_wildcard_matches():
+    for name, value in {
+        "a_near": 1,
+        "b_near": 2,
+        "far-a": 3,
+        "far-b": 4,
+        "r1": 10,
+        "r2": 20,
+    }.items():
+        save(f"{name}.txt", value)
+    reference = BASE["reference"] | {"spectrum": {0.2: "r1.txt", 0.4: "r2.txt"}}
+    samples = {0.4: "far-*.txt", 0.2: "*_near.txt"}
+    study = read(probe=TWO_DISTANCES, samples=samples, reference=reference)
+    assert study.spectra["sample"].values.tolist() == ["a", "b"]
+    np.testing.assert_allclose(relative(study), [[0.1, 0.15], [0.2, 0.2]])
+
+    save("far-c.txt", 5)
+    with pytest.raises(InputError, match=r"'c' has \[0, 1\] spectra"):
+        read(probe=TWO_DISTANCES, samples=samples, reference=reference)
+
+
+def test_columns_headed_by_distances_are_one_sample():
+    save("s1.txt", [[3], [1]], heading="nm\t0.4\t0.2")
+    save("ref.txt", [[10], [20]], heading="nm\t2 mm\t4 mm")
+    np.testing.assert_allclose(relative(read(probe=TWO_DISTANCES)), [0.1, 0.15])
+
+
+def test_a_recording_lies_along_time_and_a_recorded_reference_is_averaged():
+    for name, levels in {"s1": [1, 2, 3], "ref": [9.9, 10, 10.1]}.items():
+        rows = np.column_stack([[0, 0.5, 1], np.outer(levels, LAMP)])
+        np.savetxt(f"{name}.txt", rows, header=" ".join(map(str, ["time", *PIXELS])), comments="")
+    study = read()
+    assert study.spectra.time.values.tolist() == [0, 0.5, 1]
+    np.testing.assert_allclose(relative(study), [0.1, 0.2, 0.3])
+
+
+def test_several_references_are_matched_to_their_properties_by_name():
+    save("s1.txt", 1)
+    save("series.txt", [[5], [7]], heading="nm\tB\tA")
+    with open("known.csv", "w") as file:
+        file.write("phantom,nm,mua (1/mm),mus,g\n")
+        file.writelines(f"{p},{w},{a},100,0.9\n" for p, a in ("A1", "B2") for w in (400, 700))
+    reference = read(reference={"spectrum": "series.txt", "properties": "known.csv"}).reference
+    np.testing.assert_allclose(reference.measured.mean("wavelength").squeeze(), [5, 7])
+    np.testing.assert_allclose(reference.mua.mean(axis=1), [20, 10])
+    np.testing.assert_allclose(reference.musp, 10)
+    with pytest.raises(InputError, match="differ too much"):
+        read(reference=BASE["reference"] | {"spectrum": "series.txt"})
+
+
+def test_a_cuvettes_absorbance_becomes_mua_per_unit_concentration():
+    save("s1.txt", 1)
+    save("ref.txt", 1)
+    save("ink.txt", 0.5, heading="nm\tAbs")
+    ink = {"file": "ink.txt", "path_length": 0.2, "concentration": 5, "units": "mg/mL"}
+    recipe = {"intralipid": {"percent": 1}, "absorbers": {"ink": 2}, "water": False}
+    study = read(
+        medium={"homogeneous": {"absorbers": ["hb", {"ink": ink}]}},
+        reference={"spectrum": "ref.txt", "recipe": recipe},
+    )
+    assert study.medium.absorbers == ("hb", "ink")
+    np.testing.assert_allclose(np.exp(-study.reference.mua * 0.2 * 5 / 2), 10**-0.5)
+    with pytest.raises(InputError, match="path_length"):
+        read(medium={"homogeneous": {"absorbers": {"ink": "ink.txt"}}})
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"wavelenghts": 1}, "unknown key 'wavelenghts'; did you mean 'wavelengths'"),
+        ({"medium": {"homogeneous": {"absorber": []}}}, "did you mean 'absorbers'"),
+        ({"samples": {"file": "s1.txt", "scans": 1}}, "did you mean 'scan'"),
+        ({"samples": "nothing/*.txt"}, "no file matches"),
+        ({"samples": "s9.txt"}, "s9.txt: no such file"),
+        ({"samples": ["s1.txt", "bare.txt"]}, "correct them alike"),
+        ({"wavelengths": [400, 650]}, "do not cover 400 to 650"),
+        ({"wavelengths": [650, 450]}, "highest wavelength"),
+        ({"reference": None}, "needs a `reference`"),
+        ({"reference": {"spectrum": "ref.txt"}}, "either `properties` or `recipe`"),
+        ({"reference": {"spectrum": "ref.txt", "properties": {"mua": -1, "musp": 1}}}, "mua must"),
+        ({"probe": TWO_DISTANCES}, "which of the probe's 2 distances"),
+        ({"samples": {0.3: "s1.txt"}}, "is at 0.3 cm, but the probe has"),
+        ({"medium": "skin"}, "needs `forward: network`"),
+        ({"n": None}, "'n' is missing"),
+    ],
+)
+def test_a_mistake_in_a_study_is_named(changes, cause):
+    expose("s1.txt", 0.2, 50)
+    expose("ref.txt", 0.8, 50)
+    save("bare.txt", 1)
+    with pytest.raises(InputError, match=cause):
+        read(**changes)
