@@ -36,8 +36,9 @@ def plot(
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     rows = -(-len(panels) // columns)
     figure = plt.figure(figsize=(4.4 * columns, 3.5 * rows), layout="constrained")
-    for index, draw in enumerate(panels, 1):
-        draw(figure.add_subplot(rows, columns, index), dataset)
+    places = [figure.add_subplot(rows, columns, index + 1) for index in range(len(panels))]
+    for draw, axes in zip(panels, places, strict=True):
+        draw(axes, dataset)
     if path is not None:
         kind = Path(path).suffix[1:].lower()
         if kind not in figure.canvas.get_supported_filetypes():
@@ -81,7 +82,7 @@ def _case_panels(dataset: xr.Dataset) -> list[Any]:
 def _totals(axes: Axes, dataset: xr.Dataset) -> None:
     parts = {"specular": dataset.Rsp, "diffuse": dataset.Rd}
     if dataset.sizes["layer"] in range(2, 10):
-        parts |= {f"absorbed in {i}": part for i, part in enumerate(dataset.A_l, 1)}
+        parts |= {f"absorbed, layer {i}": part for i, part in enumerate(dataset.A_l, 1)}
     else:
         parts["absorbed"] = dataset.A
     parts["transmitted"] = dataset.Tt
@@ -171,6 +172,7 @@ def _free_paths(axes: Axes, dataset: xr.Dataset) -> None:
     paths = [1 / layer[layer > 0] for layer in attenuation.T]
     every = np.concatenate(paths)
     bins = np.histogram_bin_edges(every, 40)
+    axes.locator_params("x", nbins=5)
     if every.size and every.max() > 30 * every.min():
         bins = np.geomspace(every.min(), every.max(), 41)
         axes.set_xscale("log")

@@ -20,7 +20,7 @@ from mcgpu.storage import provenance
 if TYPE_CHECKING:
     import xarray as xr
 
-STEPS_PER_SECOND = {"cpu": 4e8, "cuda": 1.5e11}
+STEPS_PER_SECOND = {"cpu": 1e9, "cuda": 1.5e11}
 """Of one core and of one large GPU, roughly. It sets only the size of a task."""
 MAX_TASKS = 10**6
 
@@ -57,7 +57,9 @@ def run_campaign(
     if target is not None:
         target.check_identity(campaign.identity)
         if target.read().complete:
-            target.tidy()
+            if target.checkpoints.folder.exists():
+                with locks.guard(target.work):
+                    target.tidy()
             return results(path)
         device = target.record["device"] if device == "auto" else device
         _check_engine(target, device)
@@ -78,10 +80,15 @@ def run_campaign(
                 f"{path} was planned differently; resume it on the machine that began it"
             )
         with locks.claim(target.work, part):
-            _simulate(target, plan, tasks, part, pool, progress)
-            with locks.guard(target.work):
-                complete = _finish(target, campaign, plan, tasks)
-    return results(path) if complete else None
+            # A second pass replaces any checkpoint that was damaged during the first.
+            for _ in range(2):
+                _simulate(target, plan, tasks, part, pool, progress)
+                with locks.guard(target.work):
+                    if _finish(target, campaign, plan, tasks):
+                        return results(path)
+                if part.parts > 1:
+                    return None
+    raise InputError(f"the checkpoints in {path} keep failing their checksums; check the disk")
 
 
 def task_steps(total: float, device: str, seconds: float | None = None) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 
 from mcgpu.config import build, check_keys, choice
 from mcgpu.errors import InputError, number, whole
+from mcgpu.model.tissue import LIMITS
 
 Values = NDArray[np.float64]
 
@@ -74,6 +76,9 @@ def sample(
         return _grid(vary)
 
     ranges = {name: build(Range, vary[name], f"vary.{name}") for name in roles}
+    for name, interval in ranges.items():
+        for role, end in product(roles[name], interval.range):
+            number(f"vary.{name}: {role}", end, *LIMITS.get(role, LIMITS["mus"]))
     count = whole("sampling.cases", sampling["cases"], 1, MAX_CASES)
     rng = np.random.default_rng(seed)
 

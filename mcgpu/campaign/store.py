@@ -119,8 +119,8 @@ class Store:
 
     def tidy(self) -> None:
         """Remove what a complete store no longer needs."""
-        self.checkpoints.clear()
         shutil.rmtree(self.work / "results", ignore_errors=True)
+        self.checkpoints.clear()
 
     def describe(self, contents: Contents) -> str:
         """The state of the store in one line."""

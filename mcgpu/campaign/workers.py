@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -89,6 +90,7 @@ class Cluster(Local):
 @contextmanager
 def start(workers: int | str | None, scheduler: Any, threads: int | None) -> Iterator[Local]:
     """This process; or ``workers`` local processes; or the cluster of ``scheduler``."""
+    devices.thread_count(threads)
     if workers is None and scheduler is None:
         yield Local(threads)
         return
@@ -114,6 +116,8 @@ def start(workers: int | str | None, scheduler: Any, threads: int | None) -> Ite
             except ValueError as error:
                 raise InputError(f"scheduler {scheduler}: {error}") from None
             stack.enter_context(client)
+        if not client.nthreads():
+            print("waiting for a worker to join the scheduler", file=sys.stderr)
         try:
             yield Cluster(client, threads)
         except (KilledWorker, CancelledError) as error:

@@ -88,5 +88,5 @@ def _refuse_extra_numbers(lines: Lines, words: list[str]) -> None:
     if words and is_number(words[0]) and not _names_an_output(words):
         raise lines.error(
             f"the numbers {' '.join(words)!r:.50} are not part of any run; they belong to another "
-            "program's dialect, and ignoring them could change the physics"
+            "program's format or dialect, and ignoring them could change the physics"
         )

@@ -11,5 +11,5 @@ vary:
   mua: {range: [0, 200], axis: sqrt, points: 82}
   musp: {range: [0.1, 150], axis: log, points: 66}
 sampling: {method: grid}
-photons: 1e7
+photons: 2e6
 seed: 0

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import xarray as xr
+
+import mcgpu
+from mcgpu import InputError
+from mcgpu.mcml.outputs import BLOCKS, TOTALS
+
+PAIRS = [
+    f"mcml-reference/pairs/{name}"
+    for name in (
+        "glass_sandwich",
+        "pure_absorber",
+        "sdd_air_mua1_mus200_g0.9",
+        "three_layer",
+        "van_de_hulst",
+    )
+]
+OTHERS = [
+    f"mcml-files/{name}"
+    for name in (
+        "course_figure1_2",
+        "gpumcml_intralipid_cpu",
+        "gpumcml_intralipid_gpu",
+        "wang_example",
+    )
+]
+
+
+@pytest.fixture
+def simulated(mci):
+    run = mcgpu.read_mci(mci())[0]
+    return mcgpu.simulate(run.tissue, run.probe, run.grid, run.photons, 7, "cpu", threads=1)
+
+
+def test_a_simulation_comes_back_in_the_same_form(simulated):
+    mcgpu.write_mco(simulated, "out.mco")
+    read = mcgpu.read_mco("out.mco")
+    assert set(read) == {*TOTALS, *BLOCKS, "fluence", "fluence_z"}
+    xr.testing.assert_allclose(read, simulated[list(read)], rtol=5e-4, atol=0)
+    assert all(read[name].attrs == simulated[name].attrs for name in read.variables)
+    assert all(read.attrs[key] == simulated.attrs[key] for key in ("seed", "photons", "grid"))
+    mcgpu.save(read, "out.zarr")
+    xr.testing.assert_identical(mcgpu.load("out.zarr"), read)
+
+
+def test_only_an_earlier_output_is_replaced(simulated, tmp_path, two_runs):
+    mcgpu.write_mco(simulated, "out.mco")
+    mcgpu.write_mco(simulated, "out.mco")
+    with pytest.raises(InputError, match="not an MCML output"):
+        mcgpu.write_mco(simulated, "input.mci")
+    assert (tmp_path / "input.mci").read_text() == two_runs
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["input.mci", "out.mco"]
+
+
+def test_a_cut_file_is_refused(simulated, tmp_path):
+    mcgpu.write_mco(simulated, "out.mco")
+    text = (tmp_path / "out.mco").read_text()
+    (tmp_path / "out.mco").write_text(text[: text.index("\nA_rz") + 6 + 66 * 3])
+    with pytest.raises(InputError, match="A_rz should hold 84 numbers, but breaks off at 15"):
+        mcgpu.read_mco("out.mco")
+
+
+def test_what_the_format_cannot_hold_is_refused(simulated):
+    wide = mcgpu.Probe.rings(source=mcgpu.Beam.flat(0.1)).to_config()
+    with pytest.raises(InputError, match="pencil beam"):
+        mcgpu.write_mco(simulated.assign_attrs(probe=wide), "out.mco")
+    with pytest.raises(InputError, match="grid"):
+        mcgpu.write_mco(simulated.drop_vars("A_rz"), "out.mco")
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_mcmls_output_is_rewritten_byte_for_byte(test_data, tmp_path, name):
+    original = test_data / f"{name}.mco"
+    mcgpu.write_mco(mcgpu.read_mco(original), tmp_path / original.name)
+    theirs, ours = (p.read_text().split("\n") for p in (original, tmp_path / original.name))
+    assert ours.pop(9).startswith("# User time") and theirs.pop(9).startswith("# User time")
+    assert ours == theirs
+
+
+@pytest.mark.parametrize("name", PAIRS + OTHERS)
+def test_blocks_integrate_to_the_totals(test_data, name):
+    ds = mcgpu.read_mco(test_data / f"{name}.mco")
+    area = 2 * np.pi * ds.r * ds.attrs["grid"]["dr"]
+    assert (ds.Rd_r * area).sum() == pytest.approx(float(ds.Rd), rel=1e-4)
+    assert (ds.Tt_r * area).sum() == pytest.approx(float(ds.Tt), rel=1e-4)
+    np.testing.assert_allclose((ds.A_rz * area).sum("r"), ds.A_z, rtol=2e-4)
+
+
+def test_other_formats_are_refused(test_data):
+    with pytest.raises(InputError, match="line 1: .* MCML 2's format"):
+        mcgpu.read_mco(test_data / "mcml-files/wang_v2_sample1a.mco")
+    with pytest.raises(InputError, match="not an output of MCML"):
+        mcgpu.read_mco(test_data / "mcml-files/wang_example.mci")
+    with pytest.raises(InputError, match="an output of MCML, not an input"):
+        mcgpu.read_mci(test_data / "mcml-files/wang_example.mco")
