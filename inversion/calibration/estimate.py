@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from inversion.calibration import correction
+from inversion.calibration.correction import FORMS, Form
 from inversion.calibration.gain import Calibration, gain_modes, phantom_inputs
 from inversion.calibration.reference import Reference, distances
 from inversion.forward.base import Forward
@@ -13,9 +14,9 @@ from inversion.solver.noise import bands
 from mcgpu import storage
 from mcgpu.errors import InputError
 
-_CORRECTIONS = {"none": 0, "linear": 2, "quadratic": 5}  # how many terms each has
 _FOLDS = 20
-K = dict(ridge=1e-3, gain=0.85, mis=0.1, colour=0.3, coupling=0.3, sub=0.0, subc=0.0, within=1.0)
+_CLEARLY_BETTER = 0.85  # a richer correction must cut the left-out variance to this
+_MINOR_DRIFT = 0.2  # what one distance or colour is assumed to drift by, relative to the whole
 
 
 def calibrate(reference: Reference, forward: Forward) -> Calibration:
@@ -38,33 +39,34 @@ def calibrate(reference: Reference, forward: Forward) -> Calibration:
     terms = correction.terms(*((features.T - centre) / half_width).T)
 
     # Close to the source R depends on the phase function and on the probe's face, which no model
-    # knows well. This is the error expected for each e-fold of difference from the phantoms.
-    mismatch = K["mis"] / (1 + sdd * reference.musp.mean()) ** 1.5
-    errors = {"drift": reference.drift, "mua_error": 0.0, "musp_error": 0.0}
-    errors |= {"coupling": reference.drift * K["coupling"], "colour": reference.drift * K["colour"]}
-    if len(reference) == 1:
-        errors["drift"] = float(np.hypot(errors["drift"], K["sub"] * mismatch.min()))
-        errors["colour"] = float(np.hypot(errors["colour"], K["subc"] * mismatch.min()))
-    kind, summary = "none", {}
+    # knows well. This is the error expected for each e-fold beyond the phantoms' range.
+    mismatch = 0.2 / (1 + sdd * reference.musp.mean()) ** 2.5
+    minor = _MINOR_DRIFT * reference.drift
+    errors = {"drift": reference.drift, "coupling": minor, "colour": minor}
+    errors |= {"mua_error": 0.0, "musp_error": 0.0}
+    form = FORMS[0]
     if len(reference) > 1:
-        kind, left_out = _cross_validate(excess, terms)
+        form, left_out = _cross_validate(excess, terms, wavelength)
         errors = _measure_errors(left_out, per_log, wavelength, errors)
-        summary = {"left_out_error": float(np.sqrt(np.nanmean(left_out**2)))}
-    log_gain, coefficients = _fit_gain(excess, terms, _CORRECTIONS[kind])
+        errors["left_out_error"] = float(np.sqrt(np.nanmean(left_out**2)))
+    log_gain, coefficients = _fit_gain(excess, terms, *form.basis(wavelength))
 
     at = np.s_[0, :: max(len(wavelength) // 4, 1)]
     check_at = [reference.mua[at], reference.musp[at], reference.g[at]]
     grid = ("sdd", "wavelength")
     attrs = {"probe": forward.probe.to_config(), "n": forward.n, "forward": repr(forward)}
-    attrs |= {"phantoms": len(reference), "correction": kind, **errors, **summary}
+    attrs |= {"phantoms": len(reference), "correction": form.name, **errors}
     attrs |= {"centre": centre.tolist(), "half_width": half_width.tolist()}
     attrs |= {"check_at": np.array(check_at).tolist()} | storage.provenance("calibration")
     variables = {
         "log_gain": (grid, log_gain),
-        "correction": (("sdd", "term"), coefficients),
+        "correction": ((*grid, "term"), coefficients),
         "mismatch": ("sdd", mismatch),
-        "log_reference": (grid, log_r.mean(axis=0)),
-        "log_musp": ("wavelength", features[1].mean(axis=0)),
+        "log_r_range": (("end", *grid), [log_r.min(axis=0), log_r.max(axis=0)]),
+        "log_musp_range": (
+            ("end", "wavelength"),
+            [features[1].min(axis=0), features[1].max(axis=0)],
+        ),
         "check": (("sdd", "point"), log_r[0][:, at[1]]),
     }
     coords = {
@@ -115,45 +117,49 @@ def _compare(
     return log_r, per_log, excess  # type: ignore[return-value]
 
 
-def _fit_gain(excess: np.ndarray, terms: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Least squares for excess = gain(sdd, wavelength) + the first ``count`` terms."""
+def _fit_gain(
+    excess: np.ndarray, terms: np.ndarray, basis: np.ndarray, penalty: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Least squares for excess = gain(sdd, wavelength) + coefficients(sdd, wavelength) · terms."""
     used = np.isfinite(excess)
     with np.errstate(invalid="ignore"):
         share = used / used.sum(axis=0)  # NaN where no phantom says anything, and so is the gain
     excess = np.where(used, excess, 0)
-    coefficients = np.zeros((excess.shape[1], terms.shape[-1]))
-    for d in range(excess.shape[1] if count else 0):
-        usual = np.einsum("pw,pwt->wt", np.nan_to_num(share[:, d]), terms[..., :count])
-        design = (terms[..., :count] - usual) * used[:, d, :, None]
-        # A phantom's mean is moved by drift, and its shape is not.
-        other = (
-            design - (1 - K["within"]) * design.mean(axis=1, keepdims=True) * used[:, d, :, None]
+    coefficients = np.zeros((*excess.shape[1:], terms.shape[-1]))
+    for d in range(excess.shape[1] if len(penalty) else 0):
+        usual = (np.nan_to_num(share[:, d, :, None]) * terms).sum(axis=0)
+        design = ((terms - usual) * used[:, d, :, None]).transpose(1, 2, 0)
+        gram = design @ design.transpose(0, 2, 1) @ basis
+        normal = np.tensordot(basis, gram, ([0, 1], [0, 1])) + np.diag(penalty)
+        moment = np.tensordot(
+            basis, (design * excess[:, d].T[:, None]).sum(axis=2), ([0, 1], [0, 1])
         )
-        other -= np.einsum("pw,pwt->wt", np.nan_to_num(share[:, d]), other) * used[:, d, :, None]
-        design, other = design.reshape(-1, count), other.reshape(-1, count)
-        normal = other.T @ design + K["ridge"] * excess.shape[2] * np.eye(count)
-        coefficients[d, :count] = np.linalg.solve(normal, other.T @ excess[:, d].ravel())
+        coefficients[d] = basis @ np.linalg.solve(normal, moment)
     return (share * (excess - _corrections(terms, coefficients))).sum(axis=0), coefficients
 
 
 def _corrections(terms: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
-    return np.swapaxes(terms @ coefficients.T, 1, 2)
+    return np.einsum("pwt,dwt->pdw", terms, coefficients)
 
 
-def _cross_validate(excess: np.ndarray, terms: np.ndarray) -> tuple[str, np.ndarray]:
+def _cross_validate(
+    excess: np.ndarray, terms: np.ndarray, wavelength: np.ndarray
+) -> tuple[Form, np.ndarray]:
     """The simplest correction that no richer one clearly beats, and its left-out residuals."""
     fold = np.arange(len(excess)) % _FOLDS
-    best: tuple[float, str, np.ndarray] | None = None
-    for kind, count in _CORRECTIONS.items():
-        if count and len(excess) < 3 + count // 2:
-            break
-        left_out = np.empty_like(excess)
+    best: tuple[float, Form, np.ndarray] | None = None
+    for form in FORMS:
+        if form.terms and len(excess) < 3 + form.terms // 2:
+            continue
+        left_out, basis = np.empty_like(excess), form.basis(wavelength)
         for held in (fold == k for k in np.unique(fold)):
-            log_gain, coefficients = _fit_gain(excess[~held], terms[~held], count)
+            log_gain, coefficients = _fit_gain(excess[~held], terms[~held], *basis)
             left_out[held] = excess[held] - log_gain - _corrections(terms[held], coefficients)
-        score = float(np.nanmean(_in_bands(left_out) ** 2))
-        if best is None or score < K["gain"] * best[0]:
-            best = score, kind, left_out
+        if np.isnan(left_out).all():
+            raise InputError("the phantoms share no usable wavelength")
+        score = float(np.nanmean(_in_bands(left_out, 40) ** 2))
+        if best is None or score < _CLEARLY_BETTER * best[0]:
+            best = score, form, left_out
     assert best is not None
     return best[1:]
 
@@ -197,8 +203,8 @@ def _measure_errors(
     }
 
 
-def _in_bands(x: np.ndarray) -> np.ndarray:
+def _in_bands(x: np.ndarray, count: int = 12) -> np.ndarray:
     """Means over a few bands of wavelength, in which noise has mostly averaged away."""
-    band = bands(x.shape[-1], 12).T
+    band = bands(x.shape[-1], count).T
     with np.errstate(invalid="ignore"):
         return np.nan_to_num(x) @ band / (np.isfinite(x) @ band)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import xarray as xr
 
-from inversion.calibration.correction import Correction
+from inversion.calibration.correction import Correction, at_columns
 from inversion.forward.base import Forward, homogeneous_inputs, match
 from inversion.kernels.lanes import Array
 from mcgpu import storage
@@ -74,6 +74,7 @@ class Instrument:
         self.correction: Correction | None = None
         self.property_errors: dict[str, float] = {}
         self._mismatch: Array | None = None
+        self._xp = xp
         if calibration is None:
             return
 
@@ -82,41 +83,34 @@ class Instrument:
         rows = match("distance", sdd, data.sdd.values, "the calibration")
         columns = match("wavelength", wavelength, data.wavelength.values, "the calibration")
 
-        def on_device(name: str) -> Array:
-            values = data.variables[name].values[rows]
-            values = values[:, columns] if values.ndim == 2 else values[:, None]
-            return xp.asarray(values[..., None], dtype=np.float32)
+        def on_device(name: str, *order: str) -> Array:
+            part = data.variables[name].isel(sdd=rows, wavelength=columns, missing_dims="ignore")
+            return xp.asarray(part.transpose(*order, ...).values[..., None], np.float32, order="C")
 
         self.description = calibration.describe()
-        self.log_gain, self.log_reference = on_device("log_gain"), on_device("log_reference")
-        self.property_errors = {
-            x: attrs[f"{x}_error"] for x in ("mua", "musp") if attrs[f"{x}_error"]
-        }
-        if data.correction.values.any():
-            coefficients = xp.asarray(data.correction.values[rows].T[..., None, None], np.float32)
-            scaling = (tuple(attrs[name]) for name in ("centre", "half_width"))
-            self.correction = Correction(coefficients, *scaling, float(data.sdd.mean()))  # type: ignore
+        self.log_gain, self._mismatch = on_device("log_gain"), on_device("mismatch")[..., None]
+        self._ranges = on_device("log_musp_range"), on_device("log_r_range")
+        self.log_reference = self._ranges[1].mean(axis=0)
+        self.property_errors = {x: e for x in ("mua", "musp") if (e := attrs[f"{x}_error"])}
+        if attrs["correction"] != "none":
+            scaling = attrs["centre"], attrs["half_width"], float(data.sdd.values.mean())
+            self.correction = Correction(on_device("correction", "term"), *scaling)
 
         basis = gain_modes(len(sdd), np.ones(1) if per_wavelength else wavelength)
         modes = np.concatenate([x * attrs[name] for name, x in basis.items()], axis=1)
         if modes.any():
             self.modes = xp.asarray(modes[:, modes.any(axis=0)], dtype=np.float32)
 
-        self._mismatch = on_device("mismatch")
-        self._usual_log_r = self.log_reference
-        self._usual_log_musp = xp.asarray(data.log_musp.values[columns, None], dtype=np.float32)
-        if per_wavelength:
-            self._usual_log_r = self.log_reference.mean(axis=1, keepdims=True)
-            self._usual_log_musp = self._usual_log_musp.mean(axis=0, keepdims=True)
-        self._xp = xp
-
     def mismatch(self, prediction: Prediction) -> list[Array]:
         """Errors in log R that cancel for a sample like the phantoms and grow away from them."""
         if self._mismatch is None:
             return []
-        log_musp = self._xp.log(prediction.optics["musp"].value)
-        away = (log_musp - self._usual_log_musp, prediction.log_r.value - self._usual_log_r)
-        return [self._mismatch * distance for distance in away]
+        xp, errors = self._xp, []
+        now = xp.log(prediction.optics["musp"].value), prediction.log_r.value
+        for x, known in zip(now, self._ranges, strict=True):
+            low, high = at_columns(known, prediction.columns)
+            errors.append(self._mismatch * (x - xp.minimum(xp.maximum(x, low), high)))
+        return errors
 
 
 def gain_modes(distances: int, wavelength: np.ndarray) -> dict[str, np.ndarray]:

@@ -4,29 +4,33 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solveh_banded
 
-# The expected size of the third derivative of a residual from diffusion theory, along a
-# logarithmic axis. It is generous, so that well-measured structure is never smoothed away.
-_THIRD_DERIVATIVE = 1.0
-
 
 def spline_coefficients(
-    guide: np.ndarray, values: np.ndarray, se: np.ndarray, spacing: tuple[float, float]
+    guide: np.ndarray,
+    values: np.ndarray,
+    se: np.ndarray,
+    attenuation: np.ndarray,
+    spacing: tuple[float, float],
 ) -> np.ndarray:
     """Fit a biquadratic B-spline to ``values``, which have standard errors ``se`` (inf if unknown).
 
     The departure from ``guide`` is kept smooth, as in Eilers and Marx's P-splines, so where values
-    are missing the surface follows the guide's shape. ``spacing`` is that of the two axes.
+    are missing the surface follows the guide's shape. ``attenuation`` is roughly how many e-folds
+    absorption takes at each node, and ``spacing`` is that of the two axes.
     """
     rows, columns = values.shape
     at_nodes = sparse.kron(_at_nodes(rows), _at_nodes(columns))
     weight = 1 / se.ravel() ** 2
     normal = at_nodes.T @ sparse.diags(weight) @ at_nodes
-    # The second-order term keeps the continuation into missing regions from curling.
-    for order, size in ((3, _THIRD_DERIVATIVE), (2, 10 * _THIRD_DERIVATIVE)):
+    # Along logarithmic axes, the departure's derivatives are of the order of the attenuation. The
+    # second-order term keeps the continuation into missing regions from curling.
+    size = np.pad(1 + attenuation, 1, mode="edge").ravel()
+    for order, allowance in ((3, 1), (2, 10)):
         down = sparse.kron(_difference(rows + 2, order), sparse.eye(columns + 2))
         across = sparse.kron(sparse.eye(rows + 2), _difference(columns + 2, order))
         for difference, step in zip((down, across), spacing, strict=True):
-            normal = normal + difference.T @ difference * step / (size * step**order) ** 2
+            expected = allowance * (abs(difference) @ size) * (step / 2) ** order
+            normal = normal + difference.T @ sparse.diags(step / expected**2) @ difference
     normal = sparse.tril(normal + 1e-6 * sparse.eye(normal.shape[0])).tocoo()
 
     banded = np.zeros((3 * (columns + 2) + 1, normal.shape[0]))

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-import mcgpu
 from inversion.forward.base import Forward, homogeneous_inputs
 from inversion.forward.diffusion import Diffusion
 from inversion.kernels import spline
 from inversion.kernels.lanes import Array, namespace
 from mcgpu import cache, devices, storage
 from mcgpu.errors import InputError, number, whole
-from mcgpu.model import Probe
+from mcgpu.model import Cases, Phase, Probe
 
 Range = tuple[float, float]
 
 PAPER_GRID: dict[str, Any] = {"mua": (0.0, 200.0), "musp": (0.1, 150.0), "shape": (82, 66)}
 _DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
+_BUDGET = {"cpu": 4e10, "cuda": 4e11}  # scattering steps; five times as many if runs do not scale
 
 
 class Table:
@@ -51,41 +51,48 @@ class Table:
         cls,
         probe: Probe,
         n: float = 1.33,
-        g: float = 0.9,
+        g: float | Phase = 0.9,
         *,
         mua: Range = (0.0, 50.0),
         musp: Range = (2.0, 70.0),
         shape: tuple[int, int] = (64, 48),
-        photons: int = 10**7,
+        photons: int | None = None,
         seed: int = 0,
         device: str = "auto",
         threads: int | None = None,
     ) -> Table:
-        """Simulate a half-space of index n and anisotropy g over these ranges (1/cm); cached."""
-        g, photons = number("g", g, -0.99, 0.99), whole("photons", photons, 1)
+        """Simulate a half-space of index n and anisotropy g over these ranges (1/cm); cached.
+
+        ``g`` may be a ``Phase``, which matters within a transport length or two of the source.
+        By default ``photons`` is what about a minute of one core allows.
+        """
+        phase = g if isinstance(g, Phase) else None
+        g, device = number("g", phase.g if phase else g, -0.99, 0.99), devices.resolve(device)
+        photons = None if photons is None else whole("photons", photons, 1)
         grid_mua, grid_musp = _nodes(_axes(probe, mua, musp, shape))
         attrs = {"probe": probe.to_config(), "n": number("n", n, 1, 4), "g": g}
         attrs |= {"source": "Monte Carlo", "photons": photons, "seed": whole("seed", seed)}
-        key = attrs | {"grid": [grid_mua[:, 0].tolist(), grid_musp[0].tolist()]}
+        if phase:
+            attrs["source"] = "Monte Carlo with a tabulated phase function"
+        key = attrs | {"phase": phase and phase.bends.tolist()}
+        key |= {"grid": [grid_mua[:, 0].tolist(), grid_musp[0].tolist()]}
         key |= {
-            "device": devices.resolve(device),
+            "device": device,
             "code": cache.source_digest(Path(__file__).parent),
         }
         path = cache.cache_path("tables", key, ".zarr")
         if path.exists():
             return cls.load(path)
 
-        run = mcgpu.reflectance(
-            grid_mua.ravel(),
-            grid_musp.ravel() / (1 - g),
-            g,
-            n=n,
-            probe=probe,
-            photons=photons,
-            seed=seed,
-            device=device,
-            threads=threads,
-        )
+        from mcgpu.methods import plan
+
+        cases = Cases.half_spaces(grid_mua.ravel(), grid_musp.ravel() / (1 - g), phase or g, n)
+        if photons is None:
+            trial = plan(cases, probe, photons=10**6)
+            budget = _BUDGET[device] * (1 if trial.method == "scaled" else 5)
+            photons = attrs["photons"] = int(10**6 * budget / trial.steps)
+        work = plan(cases, probe, photons=photons, seed=seed)
+        run = work.combine(work.results(device, threads))
         r, se = (x.values.T.reshape(-1, *shape) for x in (run.reflectance, run.reflectance_se))
         with np.errstate(divide="ignore", invalid="ignore"):
             log_r, relative = np.log(r), np.where(r > 0, se / r, np.inf)
@@ -221,9 +228,10 @@ def _tabulate(
     # Diffusion theory overstates how fast dim light falls, which suits a guide beyond the domain.
     guide = Diffusion(probe, attrs["n"]).log_reflectance(mua, musp)[0]
     usable = np.where(relative_error < 5 * _DIMMEST, np.maximum(relative_error, 1e-4), np.inf)
+    attenuation = np.multiply.outer(probe.sdd, np.sqrt(mua * (mua + 3 * musp)))
     coefficients = [
         spline_coefficients(*surface, (down.step, across.step))
-        for surface in zip(guide, log_r, usable, strict=True)
+        for surface in zip(guide, log_r, usable, attenuation, strict=True)
     ]
     grid = ("sdd", "mua", "musp")
     return xr.Dataset(

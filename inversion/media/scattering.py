@@ -17,6 +17,7 @@ from inversion.media.base import Basis, Parameter, Values
 from inversion.media.dual import Dual, chain
 from mcgpu.config import build, check_keys, choice
 from mcgpu.errors import InputError, number
+from mcgpu.model import Phase
 
 MARGIN = 1.25  # default bounds reach this far past a domain, so that leaving it is reported as such
 
@@ -66,10 +67,16 @@ class Spheres:
 
     def scattering(self, wavelength: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """mus (1/cm) per unit volume fraction, and g, at each wavelength (nm)."""
-        if isinstance(self.diameter, tuple):
-            raise InputError("give the spheres one diameter, not a range")
-        mus, g = _mie((self.diameter,), self.index, tuple(np.atleast_1d(wavelength).tolist()))
+        mus, g = _mie(
+            (self._one_diameter(),), self.index, tuple(np.atleast_1d(wavelength).tolist())
+        )
         return mus[:, 0].copy(), g[:, 0].copy()
+
+    def phase(self, wavelength: float) -> Phase:
+        """The phase function at one wavelength (nm), for ``Table.simulate``."""
+        um = np.array([number("wavelength", wavelength, 300, 1130) / 1000])
+        indices = _sphere_index(self.index, um).item(), _water_index(um).item()
+        return Phase.mie(self._one_diameter(), wavelength, *indices)
 
     def basis(self, wavelength: np.ndarray) -> dict[str, np.ndarray]:
         mus, g = _mie(tuple(self._diameters()), self.index, tuple(wavelength.tolist()))
@@ -87,6 +94,11 @@ class Spheres:
     def optics(self, p: Values, basis: Basis) -> dict[str, Dual]:
         musp, g = (self._at(basis[x], p["sphere_diameter"]) for x in ("sphere_musp", "sphere_g"))
         return {"musp": p["sphere_fraction"] * musp, "g": g}
+
+    def _one_diameter(self) -> float:
+        if isinstance(self.diameter, tuple):
+            raise InputError("give the spheres one diameter, not a range")
+        return self.diameter
 
     def _diameters(self) -> np.ndarray:
         """Nodes 2% apart, which follow the ripples in Mie scattering."""

@@ -39,12 +39,11 @@ def fit_batch(
 
     # Masking is deliberate, but a signal that is not positive is lost in noise or in a bad dark.
     lost = ~used & ~xp.isnan(signal)
-    log_gain = instrument.log_gain
-    if log_gain is not None:
-        lost &= xp.isfinite(log_gain)
+    if instrument.log_gain is not None:
+        lost &= xp.isfinite(instrument.log_gain)
+    columns = None
     if per_wavelength:
-        if log_gain is not None:
-            log_gain = _unstack(xp.broadcast_to(log_gain, data.shape))
+        columns = xp.tile(xp.arange(data.shape[1]), data.shape[2])
         start *= data.shape[1]
         data, weight, lost = (_unstack(x) for x in (data, weight, lost))
 
@@ -57,12 +56,11 @@ def fit_batch(
         if not is_good.any():
             return
         data, weight = (x.compress(good, axis=2) for x in (data, weight))
-        if per_wavelength and log_gain is not None:
-            log_gain = log_gain.compress(good, axis=2)
+        columns = None if columns is None else columns[good]
 
     noise_known = not problem.paper and (sd is not None or per_wavelength)
-    solution = problem.solve(data, weight, estimate_noise=not noise_known and not problem.paper)
-    results.add(problem, solution, log_gain, noise_known, start + np.flatnonzero(is_good))
+    solution = problem.solve(data, weight, noise_known, columns)
+    results.add(problem, solution, noise_known, start + np.flatnonzero(is_good))
 
 
 def _spectra_last(problem: Problem, array: Array) -> Array:

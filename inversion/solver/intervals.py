@@ -8,6 +8,7 @@ from inversion.kernels import linalg
 from inversion.kernels.lanes import Array, namespace
 from inversion.media.base import Quantity
 from inversion.media.dual import Dual
+from inversion.solver import noise
 from inversion.solver.objective import Linearised
 from inversion.solver.problem import Problem
 
@@ -30,16 +31,12 @@ def misfit(problem: Problem, at: Linearised, noise_known: bool) -> Misfit:
     freedom = xp.maximum(count - problem.unknowns, 1)
     per_point = _sum_of_squares(residual) / freedom
 
-    # Errors that neighbouring wavelengths share do not average away, and show in sums over bands.
-    precision = problem.bands @ (weight * weight)
-    in_bands = problem.bands @ (residual * weight) / xp.sqrt(xp.maximum(precision, 1e-30))
-    band_freedom = xp.maximum((precision > 0).sum(axis=(0, 1)) - problem.unknowns, 1)
-    per_band = _sum_of_squares(in_bands) / band_freedom
+    per_band = noise.band_variance(problem.bands, residual, weight, problem.unknowns)
     white = _sum_of_squares(residual[:, 1:] - residual[:, :-1]) / (2 * count)
     if residual.shape[1] == 1:
         white = xp.ones_like(per_point)
     beyond_noise = xp.maximum(per_point - white * (1 + 3 / xp.sqrt(freedom)), 0) * count
-    systematic = xp.sqrt(beyond_noise / precision.sum(axis=(0, 1)))
+    systematic = xp.sqrt(beyond_noise / _sum_of_squares(weight))
 
     scale = xp.maximum(xp.maximum(per_point, per_band), 1.0 if noise_known else 1e-6)
     shift = xp.zeros_like(scale)
@@ -72,7 +69,7 @@ def covariance(problem: Problem, at: Linearised, fit: Misfit) -> Array:
     # A parameter that the data leave free is still known to lie within its bounds.
     known = xp.asarray([p.prior[1] ** -2 if p.prior else 0.0 for p in model.free])[:, None]
     prior = xp.eye(len(model.free))[..., None] * (known + (model.high - model.low) ** -2)
-    systematic = _systematic_pulls(problem, at)
+    systematic = _systematic_pulls(problem, at, fit)
     spread += prior + linalg.inner(systematic, systematic)
 
     # The small ridge stands for single precision, and keeps the matrix definite.
@@ -85,7 +82,7 @@ def covariance(problem: Problem, at: Linearised, fit: Misfit) -> Array:
     return result
 
 
-def _systematic_pulls(problem: Problem, at: Linearised) -> Array:
+def _systematic_pulls(problem: Problem, at: Linearised, fit: Misfit) -> Array:
     """Jᵀ e for one standard deviation of each error that is not fitted: (parameter, error, ...)."""
     xp, model, instrument = problem.xp, problem.model, problem.instrument
     size, count = len(model.free), at.weight.shape[1]
@@ -95,9 +92,13 @@ def _systematic_pulls(problem: Problem, at: Linearised) -> Array:
     offset = by_distance.sum(axis=2)
 
     # A forward model errs smoothly: by an offset, and by as much again for each e-fold of R across
-    # the spectrum. Either may be shared by all distances or particular to one.
+    # the spectrum. Either may be shared by all distances or particular to one. A model that
+    # visibly misses also errs in the depth of absorption bands, where the fit has hidden it.
     contrast = (by_distance * (log_r - log_r.mean(axis=1, keepdims=True))).sum(axis=2)
-    smooth = [offset * model.forward.error, contrast * model.forward.error]
+    smooth = [
+        offset * model.forward.error,
+        contrast * xp.hypot(model.forward.error, 2 * fit.systematic),
+    ]
     smooth += [(by_distance * error).sum(axis=2) for error in instrument.mismatch(at.prediction)]
     pulls = [x * 0.7 for pull in smooth for x in (pull, pull.sum(axis=1, keepdims=True))]
 

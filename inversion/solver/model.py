@@ -27,6 +27,7 @@ class Prediction:
     optics: dict[str, Dual]  # (wavelength, spectrum)
     log_r: Dual  # (sdd, wavelength, spectrum)
     slopes: Array  # of the uncorrected log R, (input, sdd, wavelength, spectrum)
+    columns: Array | None  # each spectrum's wavelength, by position, if it has only one
 
 
 class Model:
@@ -62,6 +63,7 @@ class Model:
         model = copy.copy(self)
         model.basis = {name: mean @ x for name, x in self.basis.items()}
         model.shape = self.shape[0], len(mean)
+        model.correction = self.correction and self.correction.banded(mean)
         return model
 
     def values(self, theta: Array, jacobian: bool = True) -> dict[str, Dual]:
@@ -76,7 +78,9 @@ class Model:
         """The optical properties alone, without derivatives."""
         return self.medium.optics(self.values(theta, jacobian=False), self.basis, self.forward)
 
-    def predict(self, theta: Array, jacobian: bool = True) -> Prediction:
+    def predict(
+        self, theta: Array, jacobian: bool = True, columns: Array | None = None
+    ) -> Prediction:
         values = self.values(theta, jacobian)
         optics = self.medium.optics(values, self.basis, self.forward)
         inputs = [optics[name] for name in self.forward.inputs]
@@ -84,9 +88,9 @@ class Model:
         if self._rows is not None:
             value, slopes = value[self._rows], slopes[:, self._rows]
         log_r = chain(value, *zip(slopes, inputs, strict=True))
-        if self.correction is not None:
-            log_r = self.correction.apply(log_r, optics["mua"], optics["musp"])
-        return Prediction(values, optics, log_r, slopes)
+        if self.correction is not None and (columns is not None or not self.medium.per_wavelength):
+            log_r = self.correction.apply(log_r, optics["mua"], optics["musp"], columns)
+        return Prediction(values, optics, log_r, slopes, columns)
 
     def contains(self, optics: dict[str, Dual]) -> Array:
         """Whether the forward model holds, as (wavelength, spectrum)."""

@@ -69,3 +69,23 @@ class Estimator:
         if uneven.any():
             weight *= xp.exp(self._spread @ (log_ratio * uneven * np.float32(-0.5)))
         return weight, uneven
+
+
+def discounted(bands: Array, residual: Array, weight: Array) -> Array:
+    """Lower the weights as far as neighbouring wavelengths share their errors.
+
+    Such errors do not average away, and a fit that thought so would bend the instrument's modes
+    and the medium's priors to follow them.
+    """
+    xp = namespace(residual)
+    shared = band_variance(bands, residual * weight, weight, 0)
+    return weight / xp.sqrt(xp.maximum(shared / 1.5, 1))  # noise alone seldom passes 1.5
+
+
+def band_variance(bands: Array, residual: Array, weight: Array, unknowns: int) -> Array:
+    """The variance of a weighted point that would explain the residual's means over bands."""
+    xp = namespace(residual)
+    precision = bands @ (weight * weight)
+    square = (bands @ (residual * weight)) ** 2 / xp.maximum(precision, 1e-30)
+    freedom = xp.maximum((precision > 0).sum(axis=(0, 1)) - unknowns, 1)
+    return square.sum(axis=(0, 1)) / freedom.astype(np.float32)

@@ -37,19 +37,29 @@ class Objective:
     ``modes`` (point, mode) are ways in which the instrument may have shifted since calibration,
     each scaled to one standard deviation. They are linear, so they are solved for at every
     evaluation and never become parameters. ``linear`` compares R itself instead of its logarithm.
+    ``columns`` is each spectrum's wavelength, by position, where each is a fit of its own.
     """
 
     def __init__(
-        self, model: Model, data: Array, weight: Array, modes: Array | None, linear: bool = False
+        self,
+        model: Model,
+        data: Array,
+        weight: Array,
+        modes: Array | None,
+        columns: Array | None,
+        linear: bool = False,
     ) -> None:
         self.model, self.data, self.weight = model, data, weight
-        self.modes, self.linear = modes, linear
+        self.modes, self.columns, self.linear = modes, columns, linear
         self._priors = [(i, *p.prior) for i, p in enumerate(model.free) if p.prior]
         if modes is not None:
             count = modes.shape[1]
             pairs = (modes.T[:, None] * modes.T).reshape(count**2, -1).astype(float)
             precision = (pairs @ (weight * weight).astype(float)).reshape(count, count, -1)
             self._mode_covariance = linalg.inverse(precision + model.xp.eye(count)[..., None])
+
+    def reweighted(self, weight: Array) -> "Objective":
+        return Objective(self.model, self.data, weight, self.modes, self.columns, self.linear)
 
     def gram(self, theta: Array, spectrum: Array) -> Array:
         """Inner products of the Jacobian's columns and the residual; the last is the cost."""
@@ -62,7 +72,8 @@ class Objective:
 
     def linearise(self, theta: Array, spectrum: Array, jacobian: bool = True) -> Linearised:
         xp, size = self.model.xp, len(theta) * jacobian
-        prediction = self.model.predict(theta, jacobian)
+        columns = None if self.columns is None else self.columns[spectrum]
+        prediction = self.model.predict(theta, jacobian, columns)
         shape = (*self.model.shape, len(spectrum))
         weight = self.weight.take(spectrum, axis=1)
         slope_weight = weight.reshape(shape)

@@ -55,7 +55,7 @@ class Problem:
             raise InputError(
                 "mua and musp at each wavelength need three or more distances"
                 if medium.per_wavelength
-                else f"{len(sdd) * len(wavelength)} points cannot determine {self.unknowns} parameters"
+                else f"{self.unknowns} parameters need more than {len(sdd) * len(wavelength)} points"
             )
         self.modes = None if paper else instrument.modes
         self.bands = xp.asarray(noise.bands(len(wavelength), max(_BANDS, 3 * self.unknowns)))
@@ -64,23 +64,25 @@ class Problem:
         self._candidates = Candidates(self._banded)
         self._noise = noise.Estimator(len(wavelength), xp)
 
-    def objective(self, data: Array, weight: Array) -> Objective:
-        """The cost for arrays (sdd, wavelength, spectrum)."""
-        return Objective(self.model, _flat(data), _flat(weight), self.modes, self.paper)
-
-    def solve(self, data: Array, weight: Array, estimate_noise: bool) -> Solution:
+    def solve(
+        self, data: Array, weight: Array, noise_known: bool, columns: Array | None
+    ) -> Solution:
         """Fit calibrated log spectra (sdd, wavelength, spectrum); a weight of 0 masks a point."""
         xp, count = self.xp, data.shape[2]
         everyone = xp.arange(count)
-        theta, rival, contested = self._search(data, weight)
+        theta, rival, contested = self._search(data, weight, columns)
 
-        objective = self.objective(data, weight)
-        if estimate_noise:
-            objective, uneven = self._reweighted(objective, theta)
+        objective = Objective(
+            self.model, _flat(data), _flat(weight), self.modes, columns, self.paper
+        )
+        if not self.paper and columns is None:
+            weight, uneven = self._weights(objective, theta, everyone, noise_known)
+            objective = objective.reweighted(weight)
             if uneven.any():  # the first estimate came from a fit that the noisiest points had led
                 redo = xp.flatnonzero(uneven)
                 theta[:, redo] = minimise(objective, theta[:, redo], redo, _ON_BANDS).theta
-                objective, _ = self._reweighted(objective, theta)
+                weight[:, redo] = self._weights(objective, theta[:, redo], redo, noise_known)[0]
+                objective = objective.reweighted(weight)
 
         starts = xp.concatenate([theta, rival[:, contested]], axis=1)
         found = minimise(objective, starts, xp.concatenate([everyone, contested]), _IN_FULL)
@@ -93,7 +95,9 @@ class Problem:
         margin = xp.where(distinct, found.cost[other] - found.cost[best], np.inf)
         return Solution(objective, theta, found.converged[best], rival, margin)
 
-    def _search(self, data: Array, weight: Array) -> tuple[Array, Array, Array]:
+    def _search(
+        self, data: Array, weight: Array, columns: Array | None
+    ) -> tuple[Array, Array, Array]:
         """On a few bands: the best minimum, the next best, and the spectra where they are close."""
         xp, count = self.xp, data.shape[2]
         square = weight * weight
@@ -106,7 +110,7 @@ class Problem:
 
         everyone = xp.arange(count)
         starts = self._candidates.best(data, weight)
-        objective = Objective(self._banded, data, weight, modes)
+        objective = Objective(self._banded, data, weight, modes, columns)
         found = minimise(objective, starts, xp.tile(everyone, BASINS), _ON_BANDS)
 
         cost, log_musp = (
@@ -120,19 +124,21 @@ class Problem:
         contested = xp.flatnonzero(others.min(axis=0) - least < _CONTENDER * per_point)
         return *(found.theta[:, basin * count + everyone] for basin in (best, rival)), contested
 
-    def _reweighted(self, objective: Objective, theta: Array) -> tuple[Objective, Array]:
-        xp, count = self.xp, theta.shape[1]
-        everyone, shape = xp.arange(count), (*self.model.shape, -1)
-        weight = xp.empty((*self.model.shape, count), dtype=np.float32)
-        uneven = xp.empty(count, dtype=bool)
-        for tile in tiles(xp, count, len(objective.data)):
-            at = objective.linearise(theta[:, tile], everyone[tile], jacobian=False)
-            residual = at.points[-1] / xp.maximum(at.weight, 1e-30)
-            used = (at.weight > 0).astype(np.float32)
-            weight[..., tile], uneven[tile] = self._noise.weights(
-                residual.reshape(shape), used.reshape(shape)
-            )
-        return self.objective(objective.data, weight), uneven
+    def _weights(
+        self, objective: Objective, theta: Array, spectrum: Array, noise_known: bool
+    ) -> tuple[Array, Array]:
+        """Weights (point, spectrum) from the residual at ``theta``, and whose noise is uneven."""
+        xp, shape = self.xp, (*self.model.shape, -1)
+        weights = xp.empty((len(objective.data), len(spectrum)), dtype=np.float32)
+        uneven = xp.zeros(len(spectrum), dtype=bool)
+        for tile in tiles(xp, len(spectrum), len(objective.data)):
+            at = objective.linearise(theta[:, tile], spectrum[tile], jacobian=False)
+            weight = at.weight.reshape(shape)
+            residual = at.points[-1].reshape(shape) / xp.maximum(weight, 1e-30)
+            if not noise_known:
+                weight, uneven[tile] = self._noise.weights(residual, xp.sign(weight))
+            weights[:, tile] = _flat(noise.discounted(self.bands, residual, weight))
+        return weights, uneven
 
     def _log_musp(self, theta: Array) -> Array:
         """Which branch a minimum is on."""

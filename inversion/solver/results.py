@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from inversion.calibration.correction import at_columns
 from inversion.kernels.lanes import Array, to_host
 from inversion.media.base import Parameter, Quantity
 from inversion.media.dual import Dual
@@ -42,19 +43,13 @@ class Results:
         for curve in self.curves.values():
             curve[rows] = np.nan
 
-    def add(
-        self, problem: Problem, solution: Solution, log_gain: Array, noise_known: bool, rows: Any
-    ) -> None:
+    def add(self, problem: Problem, solution: Solution, noise_known: bool, rows: Any) -> None:
         """Assess a batch and store it at ``rows``, which ascend."""
         xp = problem.xp
         everyone = xp.arange(len(rows))
         for tile in tiles(xp, len(rows), len(solution.objective.data)):
             at = solution.objective.linearise(solution.theta[:, tile], everyone[tile])
             found = self._assess(problem, solution, tile, at, noise_known)
-            if "fitted" in self.curves:
-                gain = 0 if log_gain is None else log_gain
-                gain = gain[..., tile] if np.shape(gain)[2:] == (len(rows),) else gain
-                found["fitted"] = xp.exp(found["fitted"] + gain)
             place = rows[tile]
             if place[-1] - place[0] == len(place) - 1:
                 place = slice(place[0], place[-1] + 1)
@@ -87,11 +82,15 @@ class Results:
 
         relative = at.points[-1] / xp.maximum(at.weight, 1e-30)
         found["residual"] = xp.sqrt((relative**2).sum(axis=0) / xp.count_nonzero(at.weight, axis=0))
-        found["fitted"], found["gain"] = at.prediction.log_r.value, 1.0
-        if at.modes is not None:
-            shift = problem.modes @ at.modes[-1]
-            found["fitted"] = found["fitted"] - shift.reshape(*model.shape, -1)
-            found["gain"] = xp.exp(-shift.mean(axis=0))
+        shift = None if at.modes is None else problem.modes @ at.modes[-1]
+        found["gain"] = 1.0 if shift is None else xp.exp(-shift.mean(axis=0))
+        if "fitted" in self.curves:
+            fitted = at.prediction.log_r.value
+            if problem.instrument.log_gain is not None:
+                fitted = fitted + at_columns(problem.instrument.log_gain, at.prediction.columns)
+            found["fitted"] = xp.exp(
+                fitted if shift is None else fitted - shift.reshape(fitted.shape)
+            )
         theta, converged = solution.theta[:, tile], solution.converged[tile]
         found["status"] = status.classify(problem, at, theta, fit, converged, ambiguous, found)
         return found

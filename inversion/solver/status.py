@@ -58,7 +58,8 @@ def classify(
         results[f"{x}_high"] - results[f"{x}_low"] > 2 * (_WIDEST * results[x] + negligible[x])
         for x in negligible
     ]
-    tolerated = float(np.hypot(_MISFIT, 2 * model.forward.error))
+    expected = sum((x * x).mean(axis=(0, 1)) for x in problem.instrument.mismatch(at.prediction))
+    tolerated = (_MISFIT**2 + (2 * model.forward.error) ** 2 + expected) ** 0.5
     noise = xp.sqrt(fit.white * xp.count_nonzero(at.weight, axis=0) / (at.weight**2).sum(axis=0))
     problems = [
         ~(noise < _NOISIEST),

@@ -1,0 +1,126 @@
+"""The speed and memory of `inversion.fit`, beside a SciPy loop over the same model.
+
+201 wavelengths, 4 parameters, 1% noise, one distance; the search and the limits are included.
+"""
+
+import argparse
+import time
+import tracemalloc
+
+import numpy as np
+import xarray as xr
+from scipy.optimize import least_squares
+
+import inversion
+import mcgpu
+from mcgpu.devices import describe, resolve
+
+WAVELENGTH = np.linspace(450, 650, 201)
+MEDIUM = inversion.Homogeneous(["hbo2", "hb"])
+
+
+def simulated_spectra(table, count):
+    """Up to 10,000 different samples, repeated as needed, each with its own noise."""
+    random = np.random.default_rng(0)
+    ranges = {"hbo2": (0, 30), "hb": (0, 15), "musp500": (8, 40), "scatter_power": (0.4, 2)}
+    values = {name: random.uniform(*x, min(count, 10_000)) for name, x in ranges.items()}
+    clean = inversion.predict(table, MEDIUM, WAVELENGTH, **values).reflectance.values[:, 0]
+    spectra = random.standard_normal((count, len(WAVELENGTH)), dtype=np.float32)
+    for start in range(0, count, len(clean)):
+        part = spectra[start : start + len(clean)]
+        part[:] = clean[: len(part)] * (1 + 0.01 * part)
+    return xr.DataArray(spectra, {"wavelength": WAVELENGTH}, ("sample", "wavelength"))
+
+
+def scipy_loop(table, spectra, exact_jacobian):
+    """One start for each spectrum, with no search and no limits. Returns the costs."""
+    extinction = np.array([inversion.absorption(x, WAVELENGTH) for x in ("hbo2", "hb")])
+    blueness = np.log(500 / WAVELENGTH)
+
+    def model(x):
+        mua, musp = x[:2] @ extinction, x[2] * np.exp(x[3] * blueness)
+        return musp, *table.log_reflectance(mua.astype("f4"), musp.astype("f4"))
+
+    def residual(x, data):
+        return model(x)[1][0] - data
+
+    def jacobian(x, data):
+        musp, _, ((by_mua,), (by_musp,)) = model(x)
+        return np.vstack([by_mua * extinction, by_musp * musp / x[2], by_musp * musp * blueness]).T
+
+    options = {"bounds": ([0, 0, 2, 0], [200, 200, 100, 4]), "x_scale": "jac"}
+    options |= {"jac": jacobian} if exact_jacobian else {"diff_step": 1e-3}
+    options |= {"ftol": 1e-5, "xtol": 1e-5}  # as far as `fit` goes, and single precision allows
+    logs = np.log(spectra.values.astype(float))
+    return np.array(
+        [2 * least_squares(residual, [10, 5, 20, 1], args=(y,), **options).cost for y in logs]
+    )
+
+
+def best_time(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the spectra")
+    arguments = parser.parse_args()
+    device = resolve(arguments.device)
+    probe = mcgpu.Probe.rings(sdd=[0.14], width=0.02, n_above=1.452)
+    table = inversion.Table.simulate(probe, photons=300_000, device="cpu")
+    spectra = simulated_spectra(table, 100_000 if arguments.quick else 1_000_000)
+
+    def fit(count, device="cpu", **options):
+        return inversion.fit(spectra[:count], table, MEDIUM, device=device, **options)
+
+    def row(name, value):
+        print(f"{name:58}{value}", flush=True)
+
+    seconds, result = best_time(lambda: fit(10_000, threads=1))
+    ours = seconds / 10_000
+    row("fit, one core, every output", f"{ours * 1e6:.1f} µs a spectrum")
+    row("  status ok", f"{(result.status == 'ok').mean().item():.1%}")
+    for name, exact in (("finite differences", False), ("exact Jacobian", True)):
+        seconds, costs = best_time(lambda exact=exact: scipy_loop(table, spectra[:200], exact), 2)
+        excess = result.residual.values[:200] ** 2 * len(WAVELENGTH) / costs - 1
+        row(
+            f"SciPy loop, {name}",
+            f"{seconds / 200 * 1e6:.0f} µs: fit is {seconds / 200 / ours:.0f}× faster",
+        )
+        row(
+            "  our cost over SciPy's, highest and lowest",
+            f"{excess.max():+.1e}, {excess.min():+.1e}",
+        )
+    single = [
+        best_time(lambda one=one: inversion.fit(one, table, MEDIUM), 1)[0] for one in spectra[:100]
+    ]
+    row(
+        "one spectrum, warm: median, 95th percentile",
+        "{:.1f} ms, {:.1f} ms".format(*np.percentile(single, [50, 95]) * 1e3),
+    )
+
+    count, name = len(spectra), describe(device)
+    if device == "cuda":
+        fit(count, device, curves=False)
+        seconds, _ = best_time(lambda: fit(count // 4, device), 2)
+        row(f"{count // 4:,} spectra, every output, {name}", f"{count / 4 / seconds:,.0f} a second")
+    seconds, large = best_time(
+        lambda: fit(count, device, curves=False), 3 if device == "cuda" else 1
+    )
+    row(f"{count:,} spectra, curves=False, {name}", f"{count / seconds:,.0f} a second")
+    differs = np.abs(large.residual[:10_000] / result.residual - 1).max().item()
+    if not differs < 1e-3:
+        raise SystemExit(f"{name} and one core disagree: residuals differ by {differs:.1e}")
+    tracemalloc.start()
+    fit(count, device, curves=False)
+    row("  peak host memory beyond the input", f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
