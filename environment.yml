@@ -13,6 +13,7 @@ dependencies:
   - xarray>=2025.7
   - zarr>=3.1.3
   - matplotlib-base>=3.8
+  - pytorch>=2.6
   - ipykernel
   - pip
   - pip:

@@ -1,4 +1,7 @@
-"""Figures of a fit, of a series of fits, and of a phantom series against its true properties."""
+"""Figures of a fit, of a series of fits, and of a phantom series against its true properties.
+
+Each is drawn on ``figure``, or by default on a new one of pyplot's.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,22 +18,25 @@ from mcgpu.config import choice
 
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#555555"
 _SYMBOLS = {"mua": "μa", "musp": "μs′"}
+_MAX_PANELS = 9
 _MAX_NAMED = 30  # samples along an axis
 
 
-def plot_fit(result: xr.Dataset, measured: xr.DataArray | None = None) -> Figure:
+def plot_fit(
+    result: xr.Dataset, measured: xr.DataArray | None = None, figure: Figure | None = None
+) -> Figure:
     """One spectrum: measured and fitted, the residual, and μa and μs′ with their 95% bands."""
-    figure = Figure(figsize=(12, 2.9))
+    figure = _sized(figure, 13, 3, layout="none")  # fixed margins draw faster
     figure.subplots(
         1,
         4,
         gridspec_kw={"left": 0.065, "right": 0.99, "bottom": 0.17, "top": 0.96, "wspace": 0.36},
     )
-    draw_fit(figure.axes, result, result["measured"] if measured is None else measured)
+    _draw_fit(figure.axes, result, result["measured"] if measured is None else measured)
     return figure
 
 
-def draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) -> None:
+def _draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) -> None:
     spectra, residuals, *properties = axes
     wavelength = result["wavelength"].values
     fitted, data = (
@@ -62,17 +68,21 @@ def draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) -
         ax.xaxis.set_major_locator(MaxNLocator(4))
 
 
-def plot_series(result: xr.Dataset, names: Sequence[str] | None = None) -> Figure:
+def plot_series(
+    result: xr.Dataset, names: Sequence[str] | None = None, figure: Figure | None = None
+) -> Figure:
     """Estimates with their 95% limits, against time or sample. Flagged fits are crosses.
 
     ``names`` are absorbers or variables of the result, such as ``["so2", "blood_fraction"]``.
     """
     rows = as_rows(result)
     found = {estimate.name: estimate for estimate in estimates(rows)}
-    shown = [found[choice("quantity", name, found)] for name in names or found]
+    varied = [name for name, e in found.items() if not (e.low == e.high).all()] or list(found)
+    varied.sort(key=lambda name: name not in ("so2", "blood_fraction"))
+    shown = [found[choice("quantity", name, found)] for name in names or varied[:_MAX_PANELS]]
     across = min(3, len(shown))
     down = -(-len(shown) // across)
-    figure = Figure(figsize=(4 * across, 2.5 * down + 0.4), layout="constrained")
+    figure = _sized(figure, 4 * across, 2.5 * down + 0.4)
     flagged = rows["status"].values != "ok"
     heading, along = next(iter(labels(rows).items()), ("spectrum", np.arange(len(flagged))))
     curve = along.dtype.kind == "f" and len(along) > 2 and bool((np.diff(along) > 0).all())
@@ -96,10 +106,12 @@ def plot_series(result: xr.Dataset, names: Sequence[str] | None = None) -> Figur
     return figure
 
 
-def plot_phantom_fits(validation: xr.Dataset, measured: xr.DataArray) -> Figure:
+def plot_phantom_fits(
+    validation: xr.Dataset, measured: xr.DataArray, figure: Figure | None = None
+) -> Figure:
     """The paper's Figure 6: up to five phantoms, calibrated on the first, at the first distance."""
     models = validation["model"].values
-    figure = Figure(figsize=(5.5 * len(models), 5.5), layout="constrained")
+    figure = _sized(figure, 5.5 * len(models), 5.5)
     axes = figure.subplots(
         2, len(models), sharex=True, sharey="row", squeeze=False, height_ratios=(2, 1)
     )
@@ -125,10 +137,10 @@ def plot_phantom_fits(validation: xr.Dataset, measured: xr.DataArray) -> Figure:
     return figure
 
 
-def plot_recovery(validation: xr.Dataset) -> Figure:
+def plot_recovery(validation: xr.Dataset, figure: Figure | None = None) -> Figure:
     """The paper's Figure 7: recovered against true properties, as mean ± SD over references."""
     models = validation["model"].values
-    figure = Figure(figsize=(4.6 * len(models), 8), layout="constrained")
+    figure = _sized(figure, 4.6 * len(models), 8)
     axes = figure.subplots(2, len(models), sharey="row", squeeze=False)
     for row, (name, symbol) in zip(axes, _SYMBOLS.items(), strict=True):
         true = validation[f"{name}_true"].values
@@ -147,6 +159,18 @@ def plot_recovery(validation: xr.Dataset) -> Figure:
             distance = validation[f"ed_{name}"].sel(model=model).item()
             ax.set_title(f"{model}: ED = {distance:.2g} /cm")
             ax.set(xlabel=f"true {symbol} (1/cm)", ylabel=f"recovered {symbol} (1/cm)")
+    return figure
+
+
+def _sized(
+    figure: Figure | None, width: float, height: float, layout: Any = "constrained"
+) -> Figure:
+    if figure is None:
+        from matplotlib import pyplot
+
+        figure = pyplot.figure()
+    figure.set_size_inches(width, height)
+    figure.set_layout_engine(layout)
     return figure
 
 

@@ -39,7 +39,7 @@ def render(result: xr.Dataset, title: str, plots: int) -> str:
         table=_table(rows, listed, drawn),
         table_note=partial.format(len(listed), len(status), "results.csv has them all")
         * (len(listed) < len(status)),
-        series=_image(plot_series(result), "Each estimate, for every spectrum")
+        series=_image(plot_series(result, figure=Figure()), "Each estimate, for every spectrum")
         if len(status) > 1
         else "",
         fits="\n".join(_fit(rows, i) for i in drawn),
@@ -109,7 +109,9 @@ def _table(rows: xr.Dataset, listed: list[int], drawn: list[int]) -> str:
 
 def _fit(rows: xr.Dataset, i: int) -> str:
     heading = f'<h3 id="fit-{i}">{_name(rows, i)}: {_status(rows["status"].values[i])}</h3>'
-    return heading + _image(plot_fit(rows.isel(row=i)), "The fit, its residual, μa and μs′")
+    return heading + _image(
+        plot_fit(rows.isel(row=i), figure=Figure()), "The fit, its residual, μa and μs′"
+    )
 
 
 def _image(figure: Figure, description: str) -> str:

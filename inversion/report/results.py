@@ -58,13 +58,15 @@ def write_validation(
     validation: xr.Dataset, measured: xr.DataArray, folder: str | PathLike[str], overwrite: bool
 ) -> str:
     """Write the outcome of ``every_reference`` with its two figures, and return its scores."""
+    from matplotlib.figure import Figure
+
     from inversion.report.figures import plot_phantom_fits, plot_recovery
 
     with outputs(folder, VALIDATION, overwrite) as (store, table, fits, recovery):
         storage.save(validation, store)
         write_validation_csv(validation, table)
-        plot_phantom_fits(validation, measured).savefig(fits, dpi=130)
-        plot_recovery(validation).savefig(recovery, dpi=130)
+        plot_phantom_fits(validation, measured, Figure()).savefig(fits, dpi=130)
+        plot_recovery(validation, Figure()).savefig(recovery, dpi=130)
     return scores(validation)
 
 

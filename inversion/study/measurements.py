@@ -78,17 +78,14 @@ class Measurements:
             first.name,
             first.attrs,
         )
-        names = [name for (name, _), r in zip(members, rows, strict=True) for _ in r]
-        times = np.concatenate(
-            [s[s.dims[0]].values if s.ndim > 1 else [np.nan] for _, s in members]
-        )
+        names, times = _identities(members)
         units = (
             raw.attrs.get("units") if settings["units"] is None else stated_units(settings["units"])
         )
         if units in ("%", "absorbance", "ratio", "absolute"):
             if settings["dark"] or settings["white"]:
                 raise InputError(
-                    f"{raw.name} is already corrected; give it `dark: null` and `white: null`"
+                    f"{raw.name} is already corrected; give it `dark: false` and `white: false`"
                 )
             signal = 10**-raw if units == "absorbance" else raw / 100 if units == "%" else raw
             kind = _BARE if units == "absolute" else _RATIO
@@ -109,6 +106,8 @@ class Measurements:
 
     def _at(self, role: str, source: Any, file: File, sdd: float | None) -> list[xr.DataArray]:
         """The darks or whites for one distance: the study's, or else those in the file itself."""
+        if source is False:
+            return []
         given = self._standard(role, source)
         scans = [
             (f, f.chosen() or f.with_role("sample") or f.with_role(role) or f.scans) for f in given
@@ -128,6 +127,19 @@ class Measurements:
         if source and repr(source) not in self._standards:
             self._standards[repr(source)] = list(files(source, self.folder, role))
         return self._standards.get(repr(source), [])
+
+
+def _identities(members: list[tuple[str, xr.DataArray]]) -> tuple[list[str], np.ndarray]:
+    """Each row's name and time. Frames without times are numbered."""
+    names, times = [], []
+    for name, scan in members:
+        if "time" in scan.dims:
+            names += [name] * len(scan)
+            times += scan["time"].values.tolist()
+        else:
+            names += [f"{name} {i + 1}" for i in range(len(scan))] if scan.ndim > 1 else [name]
+            times += [np.nan] * (len(names) - len(times))
+    return names, np.array(times)
 
 
 def _samples_in(file: File, settings: Mapping[str, Any]) -> Scans:

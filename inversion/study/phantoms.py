@@ -50,7 +50,10 @@ def reference(
     if len({tuple(phantom["sdd"].values) for _, phantom in phantoms}) > 1:
         raise InputError("reference: every phantom must be measured at the same distances")
     series = xr.concat([phantom for _, phantom in phantoms], "phantom")
-    series = series.assign_coords(phantom=[name for name, _ in phantoms])
+    names = [name for name, _ in phantoms]
+    if len(set(names)) < len(names):
+        names = [f"{i} {name}" for i, name in enumerate(names, 1)]
+    series = series.assign_coords(phantom=names)
     drifts = [number("drift", entry["drift"], 0, 1) for entry, _ in measured if "drift" in entry]
     options = {"drift": max(drifts)} if drifts else {}
     return inversion.Reference(

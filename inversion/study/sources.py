@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -77,15 +78,20 @@ class File:
 
 def files(source: Any, folder: Folder, where: str, skip: set[Path] | None = None) -> Iterator[File]:
     """Read a source's files. A pattern passes over those in ``skip``."""
+    listed = []
     for options in _entries(source, where):
         paths = folder.matching(options["file"], where)
         if glob.has_magic(options["file"]):
             paths = [path for path in paths if path not in (skip or ())]
+        listed.append((options, paths))
+    stems = Counter(path.stem for path in {path for _, paths in listed for path in paths})
+    for options, paths in listed:
         column, sheet = (str(options[k]) if k in options else None for k in ("column", "sheet"))
-        for path, name in zip(paths, _names(paths, options), strict=True):
+        for path in paths:
             scans = read_spectra(path, column, sheet)
             scans = {key: _annotated(scan, path, options) for key, scan in scans.items()}
-            yield File(path, name, scans, options)
+            plain = path.stem if stems[path.stem] == 1 else f"{path.parent.name}/{path.name}"
+            yield File(path, _name(path, options, plain), scans, options)
 
 
 def by_distance(scan: xr.DataArray, file: File) -> list[tuple[float | None, xr.DataArray]]:
@@ -123,22 +129,16 @@ def _entries(source: Any, where: str) -> Iterator[Mapping[str, Any]]:
         yield {"file": source}
 
 
-def _names(paths: list[Path], options: Mapping[str, Any]) -> list[str]:
-    """Files' stems. At one distance of several, what the wildcards match, which pairs them up."""
+def _name(path: Path, options: Mapping[str, Any], plain: str) -> str:
+    """A file from one distance is named by what the wildcards match, which pairs it with others."""
     if "name" in options:
-        return [str(options["name"])] * len(paths)
-    if isinstance(options.get("sdd"), int | float):
-        fixed = re.split(r"\*+|\?|\[.*?\]", options["file"].replace("\\", "/").lstrip("./~"))
-        pattern = "(.*?)".join(map(re.escape, fixed)) + "$"
-        matches = [re.search(pattern, path.as_posix()) for path in paths]
-        if fixed[0] == "":
-            matches = [
-                re.search(pattern, path.name) or m for path, m in zip(paths, matches, strict=True)
-            ]
-        if all(matches):
-            return [" ".join(match.groups()) for match in matches if match]
-    stems = [path.stem for path in paths]
-    return stems if len(set(stems)) == len(stems) else [f"{p.parent.name}/{p.name}" for p in paths]
+        return str(options["name"])
+    if not isinstance(options.get("sdd"), int | float):
+        return plain
+    pattern = re.sub(r"^([.~]*/)+", "", options["file"].replace("\\", "/"))
+    fixed = re.split(r"\*+|\?|\[.*?\]", pattern)
+    match = re.search("(?:^|/)" + "([^/]*)".join(map(re.escape, fixed)) + "$", path.as_posix())
+    return " ".join(match.groups()) if match else plain
 
 
 def _annotated(scan: xr.DataArray, path: Path, options: Mapping[str, Any]) -> xr.DataArray:

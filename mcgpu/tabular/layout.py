@@ -12,7 +12,7 @@ MISSING = re.compile(r"|-+|n/?a|null|none|[-+]?(nan|inf|infinity|∞)|#[a-z/0]+[
 
 # In order of preference. A comma with a space separates numbers that have decimal commas.
 _SEPARATORS = ("\t", ";", ",", ", ", " ")
-_SAMPLED_LINES = 300
+_SAMPLED_LINES = 120
 _SAMPLED_CHARACTERS = 2000
 
 
@@ -46,7 +46,7 @@ def find_layout(lines: list[str]) -> Layout:
     filled = [i for i, line in enumerate(lines) if line.strip(' \t,;"')]
     sampled = filled[:: len(filled) // _SAMPLED_LINES + 1] + filled[-1:]
     sample = [lines[i][:_SAMPLED_CHARACTERS] for i in sampled]
-    separator = max(_SEPARATORS, key=lambda s: sum(_digits(split(line, s)) for line in sample))
+    separator = max(_SEPARATORS, key=lambda s: sum(_digits(split(x, s)) for x in sample if s in x))
     numeric = _numeric_columns([split(line, separator) for line in sample])
     if not numeric:
         raise InputError("no table of numbers found; save it as xlsx, or as UTF-8 CSV or text")

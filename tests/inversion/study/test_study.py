@@ -58,6 +58,27 @@ def test_raw_counts_become_reflectance_relative_to_the_reference(white):
     assert {"dark2.txt", "ref.txt", "s10.txt"} <= set(study.provenance["files"])
 
 
+def test_files_of_one_name_are_told_apart_by_their_folders(tmp_path):
+    for day in ("day1", "day2"):
+        (tmp_path / day).mkdir()
+        save(f"{day}/a.txt", 1)
+    save("ref.txt", 1)
+    names = read(samples=["day1/*", "day2/*"]).spectra["sample"].values.tolist()
+    assert names == ["day1/a.txt", "day2/a.txt"]
+
+
+def test_a_list_of_references_may_each_have_a_file_for_each_distance():
+    for name, value in {"a1": 1, "a2": 2, "b1": 3, "b2": 4}.items():
+        save(f"{name}.txt", value)
+    references = [
+        {"spectrum": {0.2: f"{p}1.txt", 0.4: f"{p}2.txt"}, "properties": {"mua": mua, "musp": 10}}
+        for p, mua in {"a": 0.1, "b": 0.2}.items()
+    ]
+    reference = read(probe=TWO_DISTANCES, samples=None, reference=references).reference
+    np.testing.assert_allclose(reference.measured.mean("wavelength"), [[1, 2], [3, 4]])
+    np.testing.assert_allclose(reference.mua[:, 0], [0.1, 0.2])
+
+
 def test_a_pattern_passes_over_the_dark():
     for name, reflectance in {"s1": 0.2, "ref": 0.8, "dark": 0}.items():
         expose(f"{name}.txt", reflectance, 50)
