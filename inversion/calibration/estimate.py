@@ -16,7 +16,7 @@ from mcgpu.errors import InputError
 
 _FOLDS = 20
 _CLEARLY_BETTER = 0.85  # a richer correction must cut the left-out variance to this
-_MINOR_DRIFT = 0.2  # what one distance or colour is assumed to drift by, relative to the whole
+_ASSUMED = {"drift": 1.0, "coupling": 0.4, "colour": 0.3}  # of `gain_modes`, relative to the drift
 
 
 def calibrate(reference: Reference, forward: Forward) -> Calibration:
@@ -41,8 +41,7 @@ def calibrate(reference: Reference, forward: Forward) -> Calibration:
     # Close to the source R depends on the phase function and on the probe's face, which no model
     # knows well. This is the error expected for each e-fold beyond the phantoms' range.
     mismatch = 0.2 / (1 + sdd * reference.musp.mean()) ** 2.5
-    minor = _MINOR_DRIFT * reference.drift
-    errors = {"drift": reference.drift, "coupling": minor, "colour": minor}
+    errors = {name: share * reference.drift for name, share in _ASSUMED.items()}
     errors |= {"mua_error": 0.0, "musp_error": 0.0}
     form = FORMS[0]
     if len(reference) > 1:

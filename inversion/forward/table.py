@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xarray as xr
@@ -16,6 +17,9 @@ from inversion.kernels.lanes import Array, namespace
 from mcgpu import cache, devices, storage
 from mcgpu.errors import InputError, number, whole
 from mcgpu.model import Cases, Phase, Probe
+
+if TYPE_CHECKING:
+    from mcgpu.methods import Plan, Task
 
 Range = tuple[float, float]
 
@@ -44,7 +48,7 @@ class Table:
             raise InputError("the table is too dim everywhere: simulate more photons")
         noise = dataset.relative_error.values[:, valid]
         self.error = float(np.hypot(np.median(noise), dataset.attrs["model_error"]))
-        self._arrays = {np: (np.ascontiguousarray(dataset.spline.values), np.pad(valid, 1))}
+        self._arrays = {np: (spline.polynomials(dataset.spline.values), np.pad(valid, 1))}
 
     @classmethod
     def simulate(
@@ -92,7 +96,7 @@ class Table:
             budget = _BUDGET[device] * (1 if trial.method == "scaled" else 5)
             photons = attrs["photons"] = int(10**6 * budget / trial.steps)
         work = plan(cases, probe, photons=photons, seed=seed)
-        run = work.combine(work.results(device, threads))
+        run = work.combine(_with_progress(work, device, threads))
         r, se = (x.values.T.reshape(-1, *shape) for x in (run.reflectance, run.reflectance_se))
         with np.errstate(divide="ignore", invalid="ignore"):
             log_r, relative = np.log(r), np.where(r > 0, se / r, np.inf)
@@ -155,21 +159,32 @@ class Table:
         if mua.shape != musp.shape:
             mua, musp = xp.broadcast_arrays(mua, musp)
         down, across = self._axes
-        log_r, slopes = spline.evaluate(
-            self._on(xp)[0], down.coordinate(mua), across.coordinate(musp)
-        )
+        nodes = len(down.nodes), len(across.nodes)
+        u, v = down.coordinate(mua), across.coordinate(musp)
+        log_r, slopes = spline.evaluate(self._on(xp)[0], nodes, u, v)
         slopes[0] *= down.stretch(mua)
         slopes[1] *= across.stretch(musp)
         return log_r, slopes
 
     def _on(self, xp: Any) -> tuple[Array, ...]:
         if xp not in self._arrays:
-            coefficients, valid = self._arrays[np]
-            self._arrays[xp] = xp.asarray(coefficients), xp.asarray(valid)
+            pieces, valid = self._arrays[np]
+            self._arrays[xp] = xp.asarray(pieces), xp.asarray(valid)
         return self._arrays[xp]
 
     def __repr__(self) -> str:
         return f"Table({self.dataset.attrs['source']}, n={self.n:g}, g={self.g:g})"
+
+
+def _with_progress(work: Plan, device: str, threads: int | None) -> Iterator[tuple[Task, Any]]:
+    """A plan's results, with a bar on a terminal if they take long."""
+    from tqdm import tqdm
+
+    style = "Simulating the table (once) {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(total=work.steps, bar_format=style, delay=2, leave=False, disable=None) as bar:
+        for task, counts in work.results(device, threads):
+            bar.update(min(task.steps, work.steps - bar.n))
+            yield task, counts
 
 
 class _Axis:

@@ -8,16 +8,26 @@ from mcgpu.jit import portable
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
 
 
-def evaluate(coefficients: Array, u: Array, v: Array) -> tuple[Array, Array]:
+def polynomials(coefficients: np.ndarray) -> np.ndarray:
+    """From a spline's coefficients (surface, nodes in u + 2, nodes in v + 2), its pieces.
+
+    Each node has nine: those of the powers 0 to 2 of the offsets in u and in v.
+    """
+    powers = np.array([[1, 6, 1], [-4, 0, 4], [4, -8, 4]]) / 8
+    windows = np.lib.stride_tricks.sliding_window_view(coefficients, (3, 3), axis=(1, 2))
+    pieces = powers @ windows @ powers.T
+    return pieces.reshape(len(coefficients), -1).astype(np.float32)
+
+
+def evaluate(pieces: Array, nodes: tuple[int, int], u: Array, v: Array) -> tuple[Array, Array]:
     """Values (surface, ...) and slopes (2, surface, ...) at grid coordinates u and v.
 
-    ``coefficients`` is (surface, nodes in u + 2, nodes in v + 2), and node i is at coordinate i.
-    Beyond the grid the surface continues along its tangent.
+    Node i is at coordinate i. Beyond the grid the surface continues along its tangent.
     """
     xp = namespace(u)
-    surfaces = coefficients.shape[0]
+    surfaces = len(pieces)
     out = xp.empty((3, surfaces, u.size), dtype=np.float32)
-    _evaluate(u.size, out, coefficients, u.ravel(), v.ravel())
+    _evaluate(u.size, out, pieces, *nodes, u.ravel(), v.ravel())
     out = out.reshape(3, surfaces, *u.shape)
     return out[0], out[1:]
 
@@ -34,22 +44,29 @@ def _cell(x: np.float32, nodes: int) -> tuple[np.uint32, np.float32, np.float32]
 def _parabola(
     a: np.float32, b: np.float32, c: np.float32, t: np.float32
 ) -> tuple[np.float32, np.float32]:
-    """The value and slope at offset t from b's node."""
-    slope, curvature = _HALF * (c - a), a - b - b + c
-    value = b + t * slope + _HALF * curvature * (t * t + _HALF * _HALF)
-    return value, slope + t * curvature
+    """a + b t + c t², and its slope."""
+    inner = b + c * t
+    return a + inner * t, inner + c * t
+
+
+@portable
+def _row(c: Array, d: int, at: np.uint64, t: np.float32) -> tuple[np.float32, np.float32]:
+    return _parabola(c[d, at], c[d, at + np.uint64(1)], c[d, at + np.uint64(2)], t)
 
 
 @Kernel
-def _evaluate(count: int, out: Array, c: Array, u: Array, v: Array) -> None:
+def _evaluate(
+    count: int, out: Array, c: Array, rows: int, columns: int, u: Array, v: Array
+) -> None:
     first, last = lanes(count)
     for d in range(c.shape[0]):
         for s in range(first, last):
-            i, du, beyond_u = _cell(u[s], c.shape[1] - 2)
-            j, dv, beyond_v = _cell(v[s], c.shape[2] - 2)
-            f0, g0 = _parabola(c[d, i, j], c[d, i, j + 1], c[d, i, j + 2], dv)
-            f1, g1 = _parabola(c[d, i + 1, j], c[d, i + 1, j + 1], c[d, i + 1, j + 2], dv)
-            f2, g2 = _parabola(c[d, i + 2, j], c[d, i + 2, j + 1], c[d, i + 2, j + 2], dv)
+            i, du, beyond_u = _cell(u[s], rows)
+            j, dv, beyond_v = _cell(v[s], columns)
+            at = np.uint64(9 * (i * columns + j))
+            f0, g0 = _row(c, d, at, dv)
+            f1, g1 = _row(c, d, at + np.uint64(3), dv)
+            f2, g2 = _row(c, d, at + np.uint64(6), dv)
             value, along_u = _parabola(f0, f1, f2, du)
             along_v, twist = _parabola(g0, g1, g2, du)
             out[0, d, s] = value + beyond_u * along_u + beyond_v * (along_v + beyond_u * twist)

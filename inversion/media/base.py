@@ -30,6 +30,8 @@ class Quantity:
     low: float = 0.0
     high: float = math.inf
     log: bool = False
+    # For a curve: the relative standard deviation of what its formula cannot follow.
+    ripple: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Medium(ABC):
 
     absorbers: tuple[str, ...] = ()  # the quantities reported together as `concentration`
     per_wavelength = False  # whether each wavelength is a fit of its own
+    ripple = 0.0  # of musp
 
     def __init__(self, bounds: Mapping[str, Any] | None, fixed: Mapping[str, float] | None) -> None:
         self.bounds = {} if bounds is None else bounds
@@ -76,7 +79,9 @@ class Medium(ABC):
         """The entries of ``optics`` to report at each wavelength."""
         return [
             Quantity("mua", "absorption coefficient", "1/cm"),
-            Quantity("musp", "reduced scattering coefficient", "1/cm", log=True),
+            Quantity(
+                "musp", "reduced scattering coefficient", "1/cm", log=True, ripple=self.ripple
+            ),
         ]
 
     def complete(self, values: Mapping[str, Any]) -> dict[str, Any]:

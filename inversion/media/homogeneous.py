@@ -48,6 +48,7 @@ class Homogeneous(Medium):
         self.spectra = _named(absorbers)
         self.absorbers = tuple(self.spectra)
         self.scattering = scatterer(scattering)
+        self.ripple = self.scattering.ripple
         self.g = g if g == "fit" else number("g", g, -0.99, 0.99)
         if g == "fit" and isinstance(self.scattering, Spheres):
             raise InputError("g cannot be fitted for spheres, whose size sets it")

@@ -25,6 +25,8 @@ MARGIN = 1.25  # default bounds reach this far past a domain, so that leaving it
 class PowerLaw:
     """musp = musp500 (wavelength / 500 nm) ^ -scatter_power."""
 
+    ripple = 0.01  # real scatterers, beads above all, wander about a power law
+
     def basis(self, wavelength: np.ndarray) -> dict[str, np.ndarray]:
         return {"log_blueness": np.log(500 / wavelength)[:, None]}
 
@@ -54,6 +56,7 @@ class Spheres:
 
     diameter: Any = (0.3, 2.0)
     index: str | float = "sultanova"
+    ripple = 0.0
 
     def __post_init__(self) -> None:
         if np.shape(self.diameter) not in ((), (2,)):

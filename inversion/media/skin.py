@@ -27,6 +27,7 @@ class Skin(Medium):
     """
 
     absorbers = ("hbo2", "hb")
+    ripple = PowerLaw.ripple
 
     def __init__(
         self,

@@ -110,18 +110,18 @@ def dataset(
         variables = gather_wavelengths(results, leading, spectrum, units)
     else:
         variables = results.variables(leading, spectrum, units)
-    coords = spectra.coords.variables
-    clash = [name for name in (*coords, *leading) if name in variables or name == "absorber"]
-    result = xr.Dataset(variables if not clash else {}, spectra.coords, attrs)
-    if clash:  # such as the true `so2` of simulated spectra
-        result = result.rename({name: f"{name}_given" for name in clash if name in coords})
-        if any(name in leading for name in clash):
-            raise InputError(f"rename the spectra's dimension {clash[0]!r}, which names a result")
-        result = result.assign(variables)
+    coords, indexes = dict(spectra.coords.variables), dict(spectra.xindexes)
+    for name in (*leading, *coords):
+        if name in variables or name in ("absorber", "absorber_units"):
+            if name in leading or name in indexes:
+                raise InputError(f"rename the spectra's dimension {name!r}, which names a result")
+            coords[f"{name}_given"] = coords.pop(name)  # such as the true so2 of a simulation
     if medium.absorbers:
         names, units = (np.array(x, object) for x in (medium.absorbers, results.absorber_units()))
-        result = result.assign_coords(absorber=names, absorber_units=("absorber", units))
-    return result
+        absorber = xr.Coordinates({"absorber": names})
+        coords |= {**absorber.variables, "absorber_units": xr.Variable("absorber", units)}
+        indexes |= absorber.xindexes
+    return xr.Dataset(variables, xr.Coordinates(coords, indexes), attrs)
 
 
 class _Rows:

@@ -124,14 +124,14 @@ def coverage_factor(freedom: Array) -> Array:
 def limits(quantity: Quantity, x: Dual, covariance: Array) -> tuple[Array, Array]:
     """Limits for ``x``, given a covariance that is already scaled to 95%."""
     xp = namespace(x.value)
-    variance: Array = xp.zeros((), dtype=covariance.dtype)
+    variance: Array = (1.96 * quantity.ripple * x.value) ** 2 if quantity.ripple else 0.0
     partials = list(x.partials.items())
     for place, (i, slope) in enumerate(partials):
         row = slope * covariance[i, i]
         for j, other in partials[:place]:
             row = row + other * (2 * covariance[i, j])
         variance = variance + slope * row
-    half = xp.sqrt(xp.maximum(variance, 0))
+    half = xp.sqrt(xp.abs(variance)) if partials else 0.0
     if quantity.log:
         relative = half / xp.maximum(x.value, 1e-30)
         low = x.value * xp.exp(-relative)

@@ -108,5 +108,5 @@ def at_distances(forward: Forward, sdd: np.ndarray) -> tuple[Forward, list[int] 
 
 def tiles(xp: Any, count: int, points: int) -> list[slice]:
     """Cut ``count`` spectra of ``points`` each into pieces that fit the cache, or fill a GPU."""
-    size = max((1 << 15 if xp is np else 1 << 24) // points, 16)
+    size = max((1 << 16 if xp is np else 1 << 24) // points, 16)
     return [slice(start, start + size) for start in range(0, count, size)]

@@ -182,7 +182,9 @@ def _scalars(model: Model, prediction: Prediction) -> dict[Quantity, Dual]:
     }
     scalars |= model.medium.derived(prediction.values, model.basis)
     for curve in curves[:2]:
-        mean = replace(curve, name=f"{curve.name}_mean", long_name=f"mean {curve.long_name}")
+        mean = replace(
+            curve, name=f"{curve.name}_mean", long_name=f"mean {curve.long_name}", ripple=0.0
+        )
         scalars[mean] = prediction.optics[curve.name].mean()
     return scalars
 
