@@ -21,7 +21,6 @@ from mcgpu.transport.records import PHOTON, Scene, Uses, lasting_fields
 from mcgpu.transport.scoring import in_units
 
 BLOCK = 128
-MAX_REGISTERS = 64
 STRIDE = 4
 """Steps between a warp's counts of its waiting threads."""
 IDLE_LIMIT = 32
@@ -126,13 +125,20 @@ def kernel(uses: Uses) -> Any:
         registers = cuda.local.array(_WORDS, int32)
         _thread(registers, cuda.grid(1), kept, arguments, uses)
 
-    return cuda_kernel(advance, uses.name, max_registers=MAX_REGISTERS)
+    return cuda_kernel(advance, uses.name, max_registers=registers(uses))
 
 
-def resident_threads() -> int:
+def registers(uses: Uses) -> int:
+    """64 lets half of a multiprocessor's threads run. Kernels that score more need more."""
+    return 80 if uses.paths or uses.variants or uses.face or uses.tabulated else 64
+
+
+def resident_threads(uses: Uses) -> int:
     """As many threads as the card runs at once."""
     card = cuda.get_current_device()
-    return card.MULTIPROCESSOR_COUNT * (card.MAX_REGISTERS_PER_MULTIPROCESSOR // MAX_REGISTERS)
+    return card.MULTIPROCESSOR_COUNT * (
+        card.MAX_REGISTERS_PER_MULTIPROCESSOR // registers(uses) // BLOCK * BLOCK
+    )
 
 
 def tallies(experiment: Experiment, jobs: np.ndarray) -> Iterator[np.ndarray]:
@@ -145,7 +151,7 @@ def tallies(experiment: Experiment, jobs: np.ndarray) -> Iterator[np.ndarray]:
 
 def _run(experiment: Experiment, scene: Scene, jobs: np.ndarray) -> np.ndarray:
     uses, photons = experiment.uses, int(jobs["count"].sum())
-    blocks = max(min(resident_threads(), photons) // BLOCK, 1)
+    blocks = max(min(resident_threads(uses), photons) // BLOCK, 1)
     threads = blocks * BLOCK
     grain = min(max(photons // (64 * threads), 1), MAX_GRAIN)
     starts = np.concatenate([[0], (-(-jobs["count"] // grain)).cumsum()])

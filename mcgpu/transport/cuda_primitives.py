@@ -10,7 +10,6 @@ from mcgpu.devices import numba_cuda
 from mcgpu.transport import primitives
 
 cuda = numba_cuda()
-libdevice = cuda.libdevice
 
 
 def _on_cuda(function: Callable[..., Any]) -> None:
@@ -22,17 +21,17 @@ def _on_cuda(function: Callable[..., Any]) -> None:
 
 @_on_cuda
 def log2(x: float) -> float:
-    return libdevice.fast_log2f(x)
+    return cuda.libdevice.fast_log2f(x)
 
 
 @_on_cuda
 def exp2(x: float) -> float:
-    return libdevice.exp2f(x)
+    return cuda.libdevice.exp2f(x)
 
 
 @_on_cuda
 def sincos(angle: float) -> tuple[float, float]:
-    return libdevice.fast_sinf(angle), libdevice.fast_cosf(angle)
+    return cuda.libdevice.fast_sinf(angle), cuda.libdevice.fast_cosf(angle)
 
 
 @_on_cuda

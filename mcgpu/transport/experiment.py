@@ -75,7 +75,9 @@ class Experiment:
         self.setup = setup = np.zeros(1, records.SETUP)
         # A grid and a finite face need to know where each photon really is.
         folded = not (self.uses.grid or self.uses.face)
-        detectors = _detectors(setup, probe, probe.source if folded else Beam())
+        detectors, first_detector, response = _detectors(
+            setup, probe, probe.source if folded else Beam()
+        )
         _source(setup, probe, Beam() if folded else probe.source)
         cores = _face(setup, probe)
         runs, self.specular = _runs(cases, probe, seed, self.uses)
@@ -102,7 +104,9 @@ class Experiment:
             records.Setup(*setup[0]),
             runs,
             _layers(cases, probe),
-            *detectors,
+            detectors,
+            first_detector,
+            response,
             cores,
             phases.reshape(-1, QUANTILES + 1),
             extra_mua,
@@ -168,7 +172,7 @@ def _layers(cases: Cases, probe: Probe) -> np.ndarray:
     layers["top"][:, 1:] = layers["bottom"][:, :-1]
     mut = cases.mua + cases.mus
     mfp = 1 / np.maximum(mut, 1e-20)
-    decay = np.minimum(-np.log1p(-np.minimum(cases.mua * mfp, 1 - 1e-16)) / math.log(2), 60)
+    decay = -np.log1p(-np.minimum(cases.mua * mfp, 1 - 1e-16)) / math.log(2)
     layers["mut"], layers["mfp"], layers["absorb"], layers["g"] = mut, mfp, cases.mua * mfp, cases.g
     layers["decay"], layers["lifetime"] = decay, 1 / np.maximum(decay, 1e-20)
     n = _indices(cases, probe)

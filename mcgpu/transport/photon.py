@@ -68,11 +68,11 @@ def step(p: Any, setup: Any, uses: Uses) -> None:
     u_bend, u_flight, phi = two_uniforms_and_an_angle(p)
     if uses.grid:
         scoring.deposit(p, setup)
-    bend = henyey_greenstein(p.g, u_bend)
+    if uses.tabulated:  # The look-up needs its random number a step ahead.
+        u_bend, p.quantile = p.quantile, u_bend
+    bend, looked_up = henyey_greenstein(p.g, u_bend), p.bend
     if uses.tabulated:
-        looked_up = p.bend
         bend = bend if p.phase < 0 else looked_up
-        p.quantile = u_bend
     p.ux, p.uy, p.uz = rotate(p.ux, p.uy, p.uz, bend, phi)
     _move(p, optical_depth(u_flight) * p.mfp, uses)
     p.left = int32(p.left - 1)
@@ -203,7 +203,7 @@ def _survives(p: Any, tally: Any, uses: Uses) -> bool:
     Detectors gain little from the wanderers, so half go each time their age doubles. Totals
     would have no finite variance that way, so there they run to a limit and are counted.
     """
-    if p.fade >= FADED:
+    while p.fade >= FADED:
         if uniform(p) >= float32(ROULETTE_CHANCE):
             return False
         p.fade -= _REVIVAL

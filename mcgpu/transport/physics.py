@@ -45,7 +45,7 @@ def rotate(ux: float, uy: float, uz: float, bend: float, phi: float) -> tuple[fl
 
 @portable
 def fresnel(ratio: float, cos_i: float) -> tuple[float, float]:
-    """Unpolarised reflectance, and cos of the refracted angle, for ratio = n_incident / n_beyond."""
+    """Unpolarised reflectance, and the refracted cosine, for ratio = n_incident / n_beyond."""
     square = ONE - ratio * ratio * (ONE - cos_i * cos_i)
     cos_t = math.sqrt(max(square, float32(1e-12)))
     s = (ratio * cos_i - cos_t) / (ratio * cos_i + cos_t)

@@ -12,7 +12,7 @@ def _record(**names_by_type: str) -> np.dtype:
 
 
 PHOTON = _record(
-    f4="x y z ux uy uz  mfp g top bottom  fade spare  weight path  absorb dose deposit  bend quantile",
+    f4="x y z ux uy uz mfp g top bottom fade spare weight path absorb dose deposit bend quantile",
     u4="s0 s1 s2 s3  layer run cell  job slot first_low first_high",
     i4="left granted age deadline  phase  waits alive next stop",
 )
@@ -56,7 +56,7 @@ SETUP = _record(
 is the least cos θ collected. Fields ending in ``_at`` are offsets into a tally.
 """
 
-Setup = namedtuple("Setup", SETUP.names)  # type: ignore[misc]
+Setup = namedtuple("Setup", SETUP.names)  # type: ignore[misc, arg-type]
 """``SETUP`` passed by value, which puts it in a GPU's constant memory."""
 
 

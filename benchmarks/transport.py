@@ -1,0 +1,186 @@
+"""Photons and steps a second, beside other programs on the same machine in the same run.
+
+python benchmarks/transport.py --device cpu --mcml PATH
+python benchmarks/transport.py --device cuda --gpumcml PATH [PATH ...] --pmcx
+"""
+
+import argparse
+import math
+import re
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import mcgpu
+from mcgpu.devices import describe, resolve
+
+INF = math.inf
+RINGS = mcgpu.Probe.rings(np.arange(0.14, 0.35, 0.02))
+# Layers as (n, mua, mus, g, thickness), and the grid. Those after the first four were not tuned on.
+CASES = {
+    "half-space (1, 200, 0.9)": ([(1.33, 1, 200, 0.9, INF)], (0.01, 0.01, 100, 100, 30)),
+    "half-space (0.1, 300, 0.9)": ([(1.33, 0.1, 300, 0.9, INF)], (0.01, 0.01, 100, 100, 30)),
+    # Meglinski and Matcher's skin at 600 nm, as Alerstam and others (2010) timed GPU-MCML on it.
+    "seven-layer skin": (
+        [
+            (1.53, 0.2, 1000, 0.9, 0.002),
+            (1.34, 0.15, 400, 0.85, 0.008),
+            (1.4, 0.7, 300, 0.8, 0.01),
+            (1.39, 1, 350, 0.9, 0.008),
+            (1.4, 0.7, 200, 0.76, 0.162),
+            (1.39, 1, 350, 0.95, 0.02),
+            (1.44, 0.3, 150, 0.8, 0.59),
+        ],
+        (0.002, 0.01, 500, 200, 30),
+    ),
+    "three layers": (
+        [(1.37, 1, 100, 0.9, 0.1), (1.37, 1, 10, 0, 0.1), (1.37, 2, 10, 0.7, 0.2)],
+        (0.01, 0.01, 40, 50, 30),
+    ),
+    "thin slab": ([(1.0, 10, 90, 0.75, 0.02)], (0.001, 0.002, 20, 40, 30)),
+    "slab between slides": (
+        [(1.5, 0, 0, 0, 0.1), (1.4, 2, 50, 0.8, 0.1), (1.5, 0, 0, 0, 0.1)],
+        (0.01, 0.02, 30, 40, 30),
+    ),
+    "dark skin, fine grid": (
+        [(1.4, 40, 250, 0.8, 0.01), (1.4, 3, 180, 0.8, INF)],
+        (0.0005, 0.0005, 600, 600, 30),
+    ),
+}
+
+
+def fastest(call, repeats=2):
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def rate(simulate, seconds):
+    """Photons a second, and the photons in a call that lasts about ``seconds``."""
+    photons = 1000
+    simulate(photons)
+    while (taken := fastest(lambda: simulate(photons), 1)) < seconds / 8:  # noqa: B023
+        photons *= 4
+    photons = round(photons * seconds / taken)
+    return photons / fastest(lambda: simulate(photons)), photons
+
+
+def run_peer(binary, layers, grid, counts):
+    """Run an MCML-like program on one run for each count. Returns what it printed."""
+    stack = "".join(f"{n} {a} {s} {g} {min(d, 1e8)}\n" for n, a, s, g, d in layers)
+    shape = "{} {}\n{} {} {}".format(*grid)
+    runs = [
+        f"out{index}.mco A\n{count}\n{shape}\n{len(layers)}\n1.0\n{stack}1.0\n"
+        for index, count in enumerate(counts)
+    ]
+    binary = Path(binary).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "in.mci").write_text(f"1.0\n{len(runs)}\n{''.join(runs)}")
+        Path(folder, "executable").symlink_to(binary.parent / "executable")  # GPU-MCML's primes
+        done = subprocess.run([binary, "in.mci"], cwd=folder, check=True, capture_output=True)
+    return done.stdout.decode()
+
+
+def mcml_rate(binary, layers, grid, seconds):
+    """Less the time to start and to write the output."""
+    idle = fastest(lambda: run_peer(binary, layers, grid, [1]))
+    speed, photons = rate(lambda count: run_peer(binary, layers, grid, [count]), seconds + 8 * idle)
+    return photons / (photons / speed - idle)
+
+
+def gpumcml_rate(binary, layers, grid, photons):
+    """By its own timer, on a second run, which leaves out its start and its output."""
+    photons = min(photons, 2 * 10**9)
+    printed = run_peer(binary, layers, grid, [10**6, photons])
+    return 1000 * photons / float(re.findall(r"Simulation time: ([\d.]+)", printed)[-1])
+
+
+def pmcx_rate(layers, grid, photons):
+    """By its kernel's timer, on cubes of dz. Light that leaves 300 by 300 columns is dropped."""
+    import pmcx
+
+    dz, _, nz, _, _ = grid
+    floors = np.cumsum([layer[4] for layer in layers])
+    centres = (np.arange(min(nz, round(min(floors[-1], 1e8) / dz))) + 0.5) * dz
+    labels = (1 + np.searchsorted(floors, centres)).astype(np.uint8)
+    result = pmcx.run(
+        nphoton=photons,
+        vol=np.tile(labels, (300, 300, 1)),
+        unitinmm=10 * dz,
+        prop=[[0, 0, 1, 1]] + [[a / 10, s / 10, g, n] for n, a, s, g, _ in layers],
+        srcpos=[150, 150, 0],
+        srcdir=[0, 0, 1],
+        issrcfrom0=1,
+        isreflect=1,
+        minenergy=1e-4,
+        tstart=0,
+        tend=1e-6,
+        tstep=1e-6,
+    )
+    return 1000 * photons / result["stat"]["runtime"]
+
+
+def vector_width():
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+    features = get_host_cpu_features()
+    width = 512 if features.get("avx512f") else 256 if features.get("avx") else 128
+    return f"{get_host_cpu_name()}, {width}-bit vectors"
+
+
+def measure(name, options, device, scoring):
+    layers, grid = CASES[name]
+    tissue = mcgpu.Tissue([mcgpu.Layer(*layer) for layer in layers])
+    seconds = 0.3 if options.quick else 1.0
+
+    def ours(threads):
+        where = {"device": device, "threads": threads}
+        if scoring == "everything":
+            return lambda n: mcgpu.simulate(tissue, None, mcgpu.Grid(*grid), n, **where)
+        n, mua, mus, g, _ = layers[0]
+        return lambda count: mcgpu.reflectance(
+            mua, mus, g, n, probe=RINGS, photons=count, method="direct", **where
+        )
+
+    speed, photons = rate(ours(1), seconds)
+    counted = mcgpu.simulate(tissue, photons=photons // 4, device=device)
+    steps = counted.steps / counted.photons
+    row = f"{name:27} {scoring:11} {steps:6.0f} {speed:10.3g} {speed * steps:10.3g}"
+    peers = {}
+    if device == "cpu":
+        row += f"  2 threads {rate(ours(2), seconds)[0] / speed:.2f}x"
+    if options.mcml:
+        peers["MCML"] = mcml_rate(options.mcml, layers, grid, seconds)
+    if scoring == "everything":
+        for binary in options.gpumcml:
+            peers[Path(binary).name] = gpumcml_rate(binary, layers, grid, photons // 2)
+        if options.pmcx:
+            peers["pmcx"] = pmcx_rate(layers, grid, photons // 20)
+    return row + "".join(f"  {speed / theirs:.2f}x {peer}" for peer, theirs in peers.items())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--quick", action="store_true", help="shorter runs of the first 4 cases")
+    parser.add_argument("--mcml", help="the binary of C MCML")
+    parser.add_argument("--gpumcml", nargs="+", default=[], help="binaries of GPU-MCML")
+    parser.add_argument("--pmcx", action="store_true", help="time the installed pmcx too")
+    options = parser.parse_args()
+    device = resolve(options.device)
+    names = list(CASES)[: 4 if options.quick else None]
+    rows = [measure(names[0], options, device, "reflectance")]
+    rows += [measure(name, options, device, "everything") for name in names]
+    print(describe(device, 1), vector_width() if device == "cpu" else "")
+    print(f"{'case':27} {'scoring':11} {'steps':>6} {'photons/s':>10} {'steps/s':>10}  ratios")
+    print("\n".join(rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+import pytest
+import xarray as xr
+
+import mcgpu
+from mcgpu import InputError, storage
+from mcgpu.cache import cache_path
+from mcgpu.config import read_yaml
+
+DATA = xr.Dataset({"x": ("name", [1.0, 2.0], {"units": "cm"})}, {"name": ["a", "µ"]})
+
+
+def test_a_simulation_survives_zarr(tmp_path):
+    tissue = mcgpu.Tissue([mcgpu.Layer(1.4, 10, 50, 0.5)])
+    result = mcgpu.simulate(tissue, mcgpu.Probe.fibres([0.05], 0.02), mcgpu.Grid(1, 1, 2, 2), 1000)
+    mcgpu.save(result, tmp_path / "a.zarr")
+    assert mcgpu.load(tmp_path / "a.zarr").identical(result)
+
+
+def test_nothing_is_overwritten_unasked_or_left_half_written(tmp_path):
+    mcgpu.save(DATA, tmp_path / "a.zarr")
+    with pytest.raises(InputError, match="already exists"):
+        mcgpu.save(DATA * 2, tmp_path / "a.zarr")
+    with pytest.raises(ZeroDivisionError), storage.staged(tmp_path / "a.zarr", True) as scratch:
+        scratch.mkdir()
+        print(1 / 0)
+    with pytest.raises(InputError, match="not a zarr store"):
+        mcgpu.save(DATA, tmp_path, overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.zarr"]
+    assert mcgpu.load(tmp_path / "a.zarr").equals(DATA)
+    mcgpu.save(DATA * 2, tmp_path / "a.zarr", overwrite=True)
+    assert mcgpu.load(tmp_path / "a.zarr").equals(DATA * 2)
+
+
+def test_damage_and_newer_formats_are_named(tmp_path, monkeypatch):
+    mcgpu.save(DATA, tmp_path / "a.zarr")
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="upgrade mcgpu"):
+        patch.setattr(storage, "FORMAT_VERSION", 0)
+        mcgpu.load(tmp_path / "a.zarr")
+    chunk = tmp_path / "a.zarr/x/c/0"
+    content = bytearray(chunk.read_bytes())
+    content[-6] ^= 1
+    chunk.write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        mcgpu.load(tmp_path / "a.zarr")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_yaml_reads_exponents_as_numbers(tmp_path, encoding):
+    (tmp_path / "a.yaml").write_text("photons: 1e7  # µ\r\nmua: [1.5E-3, 2]", encoding)
+    assert read_yaml(tmp_path / "a.yaml") == {"photons": 1e7, "mua": [1.5e-3, 2]}
+
+
+@pytest.mark.parametrize(
+    "text, cause",
+    [("a: 1\na: 2", "line 2: the key 'a' is given twice"), ("a: [", "line 1"), ("", "key")],
+)
+def test_bad_yaml_is_named(tmp_path, text, cause):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_yaml(tmp_path / "a.yaml")
+
+
+def test_a_cache_key_covers_its_settings_and_the_engine(monkeypatch):
+    path = cache_path("table", {"n": 1.33, "g": 0.9})
+    assert path == cache_path("table", {"g": 0.9, "n": 1.33}) != cache_path("table", {"n": 1.33})
+    monkeypatch.setattr("mcgpu.cache.engine_version", lambda: "another")
+    assert path != cache_path("table", {"n": 1.33, "g": 0.9})

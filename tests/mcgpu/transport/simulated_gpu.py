@@ -1,0 +1,37 @@
+"""Run the CUDA scheduler in numba's simulator and print its results. Started by test_cuda.py."""
+
+import json
+
+import numpy as np
+
+import mcgpu
+from mcgpu.transport import cuda
+from mcgpu.validation import compare, reference
+
+
+class OnDevice(np.ndarray):
+    """The simulator's own arrays cannot be handed to the compiled functions that a kernel calls."""
+
+    __numba_array_subtype_dispatch__ = False
+
+    def copy_to_host(self):
+        return np.array(self)
+
+
+cuda.cuda.to_device = lambda array: array.copy().view(OnDevice)
+cuda._zeros = lambda shape, dtype: np.zeros(shape, dtype).view(OnDevice)
+cuda.cuda_kernel = lambda function, *_, **__: cuda.cuda.jit(function)
+cuda.resident_threads = lambda uses: 8
+cuda.BLOCK, cuda.TALLY_BYTES = 4, 10**5
+
+rows = [
+    row
+    for name in ("three layer", "glass sandwich", "(5, 225, 0.9)")
+    for row in compare(name, reference()["cases"][name], photons=200_000, device="cuda")
+]
+tissue = mcgpu.Tissue([mcgpu.Layer(1.4, 2, 50, 0.8, 0.05), mcgpu.Layer(1.5, 1, 30, 0, 0.1)])
+arguments = tissue, mcgpu.Probe.fibres([0.05], 0.02), mcgpu.Grid(0.01, 0.01, 20, 30, 5), 50_001
+gpu, cpu = (mcgpu.simulate(*arguments, device=device, paths=True) for device in ("cuda", "cpu"))
+names = "A_rz", "Rd_ra", "Tt_ra", "A_l", "reflectance", "path_length"
+gaps = {name: float(abs(gpu[name] - cpu[name]).max() / cpu[name].max()) for name in names}
+print(json.dumps({"agree": [bool(row.agrees) for row in rows], "gaps": gaps, **gpu.attrs}))

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numba import njit
+from scipy import stats
+
+from mcgpu.transport import physics, primitives, random, records
+
+f32 = np.float32
+
+
+def over(function, values):
+    loop = njit(lambda xs: [function(x) for x in xs])
+    return np.array(loop(values.astype(f32)))
+
+
+def test_the_polynomials_are_as_good_as_float32():
+    x = np.geomspace(1e-30, 1e30, 20001).astype(f32)
+    assert over(primitives.log2, x) == pytest.approx(np.log2(x.astype(float)), rel=1e-6)
+    x = np.linspace(-100, 20, 20001).astype(f32)
+    assert over(primitives.exp2, x) == pytest.approx(np.exp2(x.astype(float)), rel=5e-7, abs=0)
+    x = np.linspace(-np.pi, np.pi, 20001)
+    expected = np.column_stack([np.sin(x), np.cos(x)])
+    assert over(primitives.sincos, x) == pytest.approx(expected, abs=7e-6)
+
+
+@njit
+def bends(g, u):
+    return np.array([physics.henyey_greenstein(g, x) for x in u])
+
+
+@given(st.floats(-1, 1, width=32) | st.sampled_from([0, 1e-6, 0.9999]))
+def test_henyey_greenstein_has_legendre_moments_g_to_the_l(g):
+    u = (np.arange(2**18, dtype=f32) + 0.5) / 2**18
+    cosine = 1 - bends(f32(g), u).astype(float)
+    for order in (1, 2, 3):
+        moment = np.polynomial.Legendre.basis(order)(cosine).mean()
+        assert moment == pytest.approx(g**order, abs=1e-5)
+
+
+@given(st.floats(-1, 1) | st.sampled_from([-1.0, 1.0]), st.floats(0, 7), st.floats(0, 2))
+def test_a_rotation_turns_by_theta_evenly_about_the_old_direction(uz, azimuth, bend):
+    old = f32([np.sqrt(1 - uz**2) * np.cos(azimuth), np.sqrt(1 - uz**2) * np.sin(azimuth), uz])
+    phis = np.linspace(-np.pi, np.pi, 12, endpoint=False, dtype=f32)
+    new = np.array([physics.rotate(*old, f32(bend), phi) for phi in phis])
+    assert np.linalg.norm(new, axis=1) == pytest.approx(1, abs=2e-5)
+    assert new @ old == pytest.approx(1 - bend, abs=2e-5)
+    assert new.mean(axis=0) == pytest.approx((1 - bend) * old, abs=2e-5)
+
+
+@given(st.floats(0.5, 2), st.floats(0.01, 1.55))
+def test_fresnel_is_the_textbook_formula(ratio, i):
+    reflectance, cos_t = physics.fresnel(f32(ratio), f32(np.cos(i)))
+    if ratio * np.sin(i) > 1.001:
+        assert reflectance == 1
+    elif ratio * np.sin(i) < 0.999:
+        t = np.arcsin(ratio * np.sin(i))
+        s, p = np.sin(i - t) / np.sin(i + t), np.tan(i - t) / np.tan(i + t)
+        assert (reflectance, cos_t) == pytest.approx(((s * s + p * p) / 2, np.cos(t)), abs=2e-5)
+
+
+@njit
+def draws(photon, run, photons, steps):
+    out = np.empty((photons, steps, 3))
+    for number in range(photons):
+        random.start_stream(photon[0], run[0], number)
+        for step in range(steps):
+            out[number, step] = random.two_uniforms_and_an_angle(photon[0])
+    return out
+
+
+def test_draws_are_uniform_and_independent_within_and_between_photons():
+    run = np.zeros(1, records.RUN)
+    run["key0"], run["key1"] = random.run_keys(0, 1).T
+    u = draws(np.zeros(1, records.PHOTON), run, 400_000, 2)
+    u[..., 2] = u[..., 2] / (2 * np.pi) + 0.5
+    assert u[..., :2].min() > 0 and u[..., :2].max() < 1
+    u = np.clip(u, 0, 1)
+    for sample, bins in ((u.reshape(-1, 6), 5), (u[:, 0].reshape(-1, 6), 4), (u[:, 1], 24)):
+        counts, _ = np.histogramdd(sample, bins, [(0, 1)] * sample.shape[1])
+        assert 1e-3 < stats.chisquare(counts.ravel()).pvalue < 1 - 1e-3
