@@ -26,7 +26,6 @@ FIBRE_TABLE = {
         "musp": {"range": [2, 70], "axis": "log", "points": 40},
     },
     "sampling": {"method": "grid"},
-    "photons": 1e7,
 }
 LAYERED = {
     "probe": FIBRE_TABLE["probe"],
@@ -41,14 +40,13 @@ LAYERED = {
         "depth": {"range": [0.005, 0.02]},
     },
     "sampling": {"method": "sobol", "cases": 4096, "geometries": 32},
-    "photons": 1e6,
 }
 PAPER_PHOTONS = Campaign.read("paper", cases=1).options["photons"]
 WORK = {  # The description, its options and its photons.
     "paper": ("paper", [], PAPER_PHOTONS),
     "paper-50000": ("paper", ["--cases", "50000"], PAPER_PHOTONS),
     "paper-table": ("paper-table", [], PAPER_PHOTONS),
-    "fibre-table": (FIBRE_TABLE, [], 1e7),
+    "fibre-table": (FIBRE_TABLE, [], PAPER_PHOTONS),
     "layered": (LAYERED, [], 1e6),
 }
 GPU_WORK = {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from tqdm import tqdm
 
 from mcgpu.cache import engine_version
 from mcgpu.campaign import locks
@@ -107,8 +108,6 @@ def _simulate(
     store: Store, plan: Any, tasks: list[Any], shard: locks.Shard, pool: Local, progress: bool
 ) -> None:
     """Run this shard's share of the tasks that are needed and not yet saved."""
-    from tqdm.auto import tqdm
-
     checkpoints, device = store.checkpoints, store.record["device"]
     with locks.guard(store.work):
         mine = [i for i in _needed(plan, tasks, store.read()) if checkpoints.owns(shard, i)]

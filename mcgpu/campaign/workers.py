@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import logging
 import os
+import signal
 import sys
+import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
@@ -23,6 +25,7 @@ from mcgpu.errors import InputError, whole
 
 LOOPBACK = "127.0.0.1"
 MAX_QUEUED = 2048
+SCHEDULER_SECONDS = 60
 
 
 class Local:
@@ -60,7 +63,7 @@ class Cluster(Local):
 
     def describe(self, device: str) -> str:
         each = self._submit(devices.describe, device, self.threads).result()
-        return f"{len(self.client.nthreads())} dask workers, each {each}"
+        return f"dask workers ({len(self.client.nthreads())} so far), each {each}"
 
     def plan(self, campaign: Campaign, device: str) -> Any:
         # As a future, and not scattered data, the plan is rebuilt if its holders die.
@@ -107,21 +110,33 @@ def start(workers: int | str | None, scheduler: Any, threads: int | None) -> Ite
             threads = threads or max(1, devices.thread_count(None) // len(environments))
             cluster = stack.enter_context(_local_cluster(environments))
             client = stack.enter_context(Client(cluster, set_as_default=False))
+            client.run(_end_quietly_on_ctrl_c)
         elif isinstance(scheduler, Client):
             client = scheduler
         else:
-            key = "scheduler_file" if str(scheduler).endswith(".json") else "address"
-            try:
-                client = Client(**{key: str(scheduler)}, set_as_default=False)
-            except ValueError as error:
-                raise InputError(f"scheduler {scheduler}: {error}") from None
-            stack.enter_context(client)
+            client = stack.enter_context(_connect(str(scheduler)))
         if not client.nthreads():
             print("waiting for a worker to join the scheduler", file=sys.stderr)
         try:
             yield Cluster(client, threads)
         except (KilledWorker, CancelledError) as error:
             raise InputError(f"the cluster failed; run again to resume: {error}") from None
+
+
+def _connect(scheduler: str) -> Any:
+    from distributed import Client
+
+    key = "scheduler_file" if scheduler.endswith(".json") else "address"
+    # A job script starts the scheduler just before, but dask would wait for its file for ever.
+    deadline = time.monotonic() + SCHEDULER_SECONDS
+    while key == "scheduler_file" and not os.path.exists(scheduler):
+        if time.monotonic() > deadline:
+            raise InputError(f"no scheduler wrote {scheduler} within {SCHEDULER_SECONDS} s")
+        time.sleep(0.1)
+    try:
+        return Client(**{key: scheduler}, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"scheduler {scheduler}: {error}") from None
 
 
 def _environments(workers: int | str) -> list[dict[str, str]]:
@@ -156,6 +171,11 @@ def _local_cluster(environments: list[dict[str, str]]) -> Any:
         },
         silence_logs=logging.ERROR,
     )
+
+
+def _end_quietly_on_ctrl_c() -> None:
+    """The terminal interrupts every local worker too, and each would print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _plan(campaign: Campaign, device: str, threads: int | None, engine: str) -> Any:

@@ -154,6 +154,14 @@ def test_a_loopback_cluster_outlives_a_dead_worker(direct, tmp_path):
     assert direct.matches(store)
 
 
+def test_a_scheduler_file_that_never_appears(small, tmp_path, monkeypatch):
+    pytest.importorskip("distributed")
+    monkeypatch.setattr(workers, "SCHEDULER_SECONDS", 0)
+    with pytest.raises(mcgpu.InputError, match="no scheduler wrote"):
+        mcgpu.run_campaign(small(), tmp_path / "c.zarr", scheduler=tmp_path / "scheduler.json")
+    assert not list(tmp_path.iterdir())
+
+
 def test_each_worker_sees_one_gpu(monkeypatch):
     monkeypatch.setattr(workers, "_gpus", lambda: ["3", "5"])
     assert [e["CUDA_VISIBLE_DEVICES"] for e in workers._environments("gpus")] == ["3", "5"]
