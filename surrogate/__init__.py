@@ -4,9 +4,12 @@ from mcgpu.namespace import lazy
 
 _EXPORTS = {
     "Network": "network.network",
+    "half_space": "on_demand",
     "load": "network.files",
     "save": "network.files",
+    "study": "studies.running",
     "train": "training.fitting",
+    "two_layer": "on_demand",
 }
 
 __getattr__, __dir__, __all__ = lazy(__name__, _EXPORTS)

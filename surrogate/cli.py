@@ -3,9 +3,12 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from mcgpu import __version__
-from mcgpu.errors import run_command
+from mcgpu.devices import DEVICES
+from mcgpu.errors import InputError, run_command
+from surrogate.studies import STUDIES
 
 LIGHTNING = {
     "fit": "train on a campaign: fit [--config paper|FILE.yaml] --data.store STORE.zarr",
@@ -46,6 +49,29 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("model", nargs="?", help="a model file (default: the shipped one)")
     show.add_argument("--reference", metavar="STORE.zarr", help="measure it on these cases instead")
     show.set_defaults(run=_show)
+
+    study = commands.add_parser("study", help="run one of the paper's studies: numbers and figure")
+    study.add_argument("name", choices=STUDIES)
+    study.add_argument("store", help="a campaign of half-spaces, such as the paper preset's")
+    study.add_argument("--out", required=True, help="the folder for NAME.csv and NAME.png")
+    study.add_argument(
+        "--reference",
+        metavar="STORE.zarr",
+        help="independent direct runs to test on (default: a tenth of the campaign)",
+    )
+    study.add_argument("--repeats", type=int, default=20, help="of each training size (default 20)")
+    study.add_argument("--steps", type=int, default=4000, help="of training (default 4000)")
+    study.add_argument("--seed", type=int, default=0)
+    study.add_argument("--device", choices=DEVICES, default="auto")
+    study.add_argument("--overwrite", action="store_true", help="replace earlier results")
+    study.set_defaults(run=_study)
+
+    rebuild = commands.add_parser("rebuild", help="simulate, train and check a shipped model anew")
+    rebuild.add_argument("name", choices=("paper-probe", "skin"))
+    rebuild.add_argument("folder", help="gets the campaigns and NAME.npz; a second run resumes")
+    rebuild.add_argument("--effort", type=float, default=1, help="multiplies the photons")
+    rebuild.add_argument("--device", choices=DEVICES, default="auto")
+    rebuild.set_defaults(run=_rebuild)
     return parser
 
 
@@ -71,6 +97,27 @@ def _show(arguments: argparse.Namespace) -> None:
 
     network = load(arguments.model)
     print(network.check(arguments.reference) if arguments.reference else network)
+
+
+def _study(arguments: argparse.Namespace) -> None:
+    from surrogate.studies.running import study
+
+    options = {name: value for name, value in vars(arguments).items() if name != "run"}
+    table, _ = study(options.pop("name"), options.pop("store"), **options, progress=True)
+    print(table.to_string(index=False, float_format="{:.4g}".format))
+    print(f"Wrote {Path(arguments.out, arguments.name)}.csv and .png")
+
+
+def _rebuild(arguments: argparse.Namespace) -> None:
+    from surrogate.network.files import save
+    from surrogate.recipes import shipped
+
+    recipe, folder = shipped(arguments.name).times(arguments.effort), Path(arguments.folder)
+    path = folder / f"{arguments.name}.npz"
+    if path.exists():
+        raise InputError(f"{path} already exists; choose another folder")
+    save(recipe.build(folder, arguments.device, None, progress=True), path)
+    print(f"Wrote {path}")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,8 @@ import numpy as np
 
 from surrogate.network.examples import Examples, Floats
 
+NOISE = math.sqrt(2 / math.pi)
+"""The mean size of a normal error, in standard errors."""
 RESOLVED = 0.05
 """Relative errors are taken where the reference's own is below this."""
 
@@ -30,7 +32,7 @@ def measure(predicted: Floats, reference: Examples) -> dict[str, float]:
     figures = {
         "cases": len(reference),
         "nmae": nmae(predicted, r),
-        "nmae_of_noise": nmae(r + math.sqrt(2 / math.pi) * reference.se, r),
+        "nmae_of_noise": nmae(r + NOISE * reference.se, r),
     }
     resolved = reference.se < RESOLVED * r
     if not resolved.any():

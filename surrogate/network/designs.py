@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -18,7 +17,7 @@ from surrogate.network.space import Space
 
 Inputs = Mapping[str, Dual]
 
-TOLERANCE = 0.003
+TOLERANCE = 0.005
 """The relative error at which the default network stops telling precise cases apart."""
 
 
@@ -87,14 +86,9 @@ class Physics(Design):
 
     name, activation, hidden = "physics", "silu", (64, 64, 64)
 
-    @cached_property
-    def length(self) -> float:
-        """The scale of the probe, in cm."""
-        return max(float(np.mean(self.space.probe.sdd)), self.space.probe.width)
-
     def features(self, x: Inputs) -> list[Dual]:
         """Dimensionless, and smooth down to no absorption and no scattering."""
-        length, features = self.length, []
+        length, features = self.space.length, []
         for name in self.space.inputs:
             kind, value = self.space.kind(name), x[name]
             if kind == "musp":
@@ -107,28 +101,32 @@ class Physics(Design):
         bulk = self._layer(self.space.bulk, x)
         mua, musp = bulk["mua"].at_least(0) * length, bulk["musp"].at_least(0) * length
         features += [mua / (mua + musp + 0.2), (mua * (mua + musp) * 3 + 1).sqrt()]
-        return features + [(depth + 0.2).log() for depth in self._optical_depths(x)]
+        for layer in self._upper_layers(x):
+            coefficients = layer["mua"], layer["musp"], bulk["mua"]
+            features += [
+                (c.at_least(0) * layer["thickness"].at_least(0) + 0.2).log() for c in coefficients
+            ]
+        return features
 
     def baseline(self, x: Inputs) -> Dual:
-        """Diffusion in the bulk, dimmed by a trip down and up through the layers above it.
+        """Diffusion in the bulk, with a trip down and up through the layers above it.
 
         Where the probe spans less than a transport length, diffusion theory fails. There the
         light has scattered once, so R is made proportional to musp instead.
         """
         bulk = self._layer(self.space.bulk, x)
         mua, musp = bulk["mua"].at_least(0), bulk["musp"].at_least(1e-12)
-        diffusive = musp + 0.5 / self.length
+        diffusive = musp + 0.5 / self.space.length
         xp = array_namespace(mua.value)
         sdd = xp.asarray(self.space.probe.sdd, dtype=mua.value.dtype, device=device(mua.value))
         log_r, by_mua, by_musp = diffusion.log_reflectance(mua.value, diffusive.value, sdd[:, None])
         total = mua.chain(log_r, by_mua) + diffusive.chain(0.0, by_musp) + (musp / diffusive).log()
-        for depth in self._optical_depths(x):
-            total = total - depth * 2
+        for layer in self._upper_layers(x):
+            total = total + (mua - layer["mua"]) * layer["thickness"] * 2
         return total
 
-    def _optical_depths(self, x: Inputs) -> list[Dual]:
-        above = (self._layer(index, x) for index in range(self.space.bulk))
-        return [layer["mua"].at_least(0) * layer["thickness"].at_least(0) for layer in above]
+    def _upper_layers(self, x: Inputs) -> list[dict[str, Dual]]:
+        return [self._layer(index, x) for index in range(self.space.bulk)]
 
     def log_reflectance(self, x: Inputs, y: Dual) -> Dual:
         return self.baseline(x) + y + self.output_shift

@@ -40,6 +40,13 @@ class Examples:
         values = (array[:, index] for array in (self.reflectance, self.se, self.bias))
         return Examples({name: column[index] for name, column in self.x.items()}, *values)
 
+    def within(self, space: Space) -> Examples:
+        """Those in the domain."""
+        inside = space.contains(self.x)
+        if not inside.any():
+            raise InputError("none of the reference's cases lies in the network's domain")
+        return self[inside]
+
     @classmethod
     def of(cls, campaign: xr.Dataset, space: Space) -> Examples:
         """The cases of a campaign, which must have the probe and fixed properties of ``space``."""
@@ -113,7 +120,8 @@ def survey(campaign: xr.Dataset, bounds: Mapping[str, Any] | None = None) -> Spa
         raise InputError(
             "nothing varies between the campaign's cases, so there is nothing to learn"
         )
-    space = Space(Probe.from_config(campaign.attrs["probe"]), layers, found)
+    probe = Probe.from_config(campaign.attrs["probe"])
+    space = Space(probe, layers, found, length=max(float(np.mean(probe.sdd)), probe.width))
     mua, musp, g = (columns[key][space.bulk] for key in ("mua", "musp", "g"))
     if layers[space.bulk]["musp"] not in (bounds or {}):
         space = _bounded_in_mus(space, musp[g < 1] / (1 - g[g < 1]), g[g < 1])
@@ -139,7 +147,7 @@ def _bounded_in_mus(space: Space, mus: Floats, g: Floats) -> Space:
 
     def tie_to_g(values: Floats) -> float:
         ranks = [np.unique(v.astype(np.float32), return_inverse=True)[1] for v in (values, g)]
-        return abs(np.corrcoef(ranks)[0, 1]) if ranks[0].any() else 0.0
+        return abs(np.corrcoef(ranks).item(0, 1)) if ranks[0].any() else 0.0
 
     if tie_to_g(mus) > tie_to_g(mus * (1 - g)):
         return space

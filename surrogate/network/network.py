@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -27,7 +27,7 @@ from surrogate.network.space import Space
 if TYPE_CHECKING:
     import xarray as xr
 
-CPU_BLOCK, CPU_TILE, GPU_BLOCK = 8192, 512, 2**19
+CPU_BLOCK, CPU_TILE, GPU_BLOCK = 8192, 1024, 2**19
 """Cases at a time. On a CPU, a block's features and a tile's activations fit the cache."""
 
 PER_UNIT = {"mua": "1/cm", "mus": "1/cm", "musp": "1/cm", "thickness": "1/cm^3"}
@@ -151,12 +151,25 @@ class Network:
         result = xp.reshape(result, (*rows, *points[0].shape))
         return result[0, ...], result[1:, ...]
 
+    def at_distances(self, sdd: Sequence[float]) -> Network | None:
+        """The same network for some of its distances, or None if it lacks one."""
+        matches = np.isclose(np.array(sdd)[:, None], self.sdd, rtol=1e-6, atol=0)
+        if not matches.any(axis=1).all():
+            return None
+        rows, design, (matrix, bias) = matches.argmax(axis=1), self.design, self.weights[-1]
+        design = replace(
+            design,
+            space=replace(self.space, probe=replace(self.probe, sdd=tuple(sdd))),
+            output_shift=design.output_shift[rows],
+            output_scale=design.output_scale[rows],
+        )
+        return replace(
+            self, design=design, weights=[*self.weights[:-1], (matrix[rows], bias[rows])]
+        )
+
     def check(self, reference: xr.Dataset | str | PathLike[str]) -> Network:
         """A copy whose ``accuracy`` is measured on an independent campaign, within the domain."""
-        examples = Examples.of(read_campaign(reference), self.space)
-        examples = examples[self.space.contains(examples.x)]
-        if not len(examples):
-            raise InputError("none of the reference's cases lies in the network's domain")
+        examples = Examples.of(read_campaign(reference), self.space).within(self.space)
         accuracy = measure(self.reflectance_of(examples), examples)
         return replace(self, accuracy={**accuracy, "independent": True})
 

@@ -27,6 +27,8 @@ class Space:
     """Each layer's ``PROPERTIES``: a number where fixed, and otherwise the name of an input."""
     bounds: dict[str, tuple[float, float]]
     """The range of each input, in the order in which the network takes them."""
+    length: float
+    """The scale of the probe, in cm, by which inputs are made dimensionless."""
     mus_bounds: tuple[float, float] | None = None
     """The range of the bulk's mus, where a box in musp and g would claim too much."""
     mueff_limit: float | None = None
@@ -97,6 +99,7 @@ class Space:
             Probe.from_config(config["probe"]),
             [{"thickness": math.inf, **layer} for layer in config["layers"]],
             {name: (low, high) for name, (low, high) in config["bounds"].items()},
+            config["length"],
             config["mus_bounds"] and tuple(config["mus_bounds"]),
             config["mueff_limit"],
         )

@@ -47,15 +47,13 @@ def train(
     check_keys(settings, ("seed_everything", "model", "data", "trainer"), str(config))
     if epochs is None:
         epochs = settings.get("trainer", {}).get("max_epochs", default_trainer()["max_epochs"])
-    if choice("device", device, DEVICES) == "cuda" and not torch.cuda.is_available():
-        raise InputError("device 'cuda' was asked for, but torch sees no GPU")
     given = {"store": campaign, "seed": seed, **({"bounds": bounds} if bounds else {})}
     data = build(CampaignData, {**settings.get("data", {}), **given}, "data")
     module = build(Surrogate, {**settings.get("model", {}), **model}, "model")
     with quiet_lightning(logging.WARNING), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(data.seed)
         Trainer(
-            accelerator=device,
+            accelerator=torch_device(device),
             devices=1,
             max_epochs=whole("epochs", epochs, 1),
             logger=False,
@@ -65,6 +63,13 @@ def train(
             limit_val_batches=0,
         ).fit(module, data)
     return module.export()
+
+
+def torch_device(device: str) -> str:
+    """``"cpu"`` or ``"cuda"``. torch has its own idea of whether there is a GPU."""
+    if choice("device", device, DEVICES) == "cuda" and not torch.cuda.is_available():
+        raise InputError("device 'cuda' was asked for, but torch sees no GPU")
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
 
 
 def default_trainer() -> dict[str, Any]:
@@ -85,12 +90,14 @@ def quiet_lightning(level: int) -> Iterator[None]:
         with warnings.catch_warnings():
             for text in (
                 "LeafSpec",
+                "deprecat",
+                "dirpath has changed",
                 "across ranks is zero",
                 "tensorboardX",
                 "available but not used",
                 "args parameter is intended",
             ):
-                warnings.filterwarnings("ignore", f".*{text}")
+                warnings.filterwarnings("ignore", f"(?is).*{text}")
             yield
     finally:
         logger.removeFilter(wanted)

@@ -42,7 +42,7 @@ class Surrogate(LightningModule):
         hidden: list[int] | None = None,
         scaling: Literal["standard", "max-abs", "log"] = "standard",
         learning_rate: float = 0.005,
-        weight_decay: float = 0.01,
+        weight_decay: float = 0.05,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
@@ -62,8 +62,7 @@ class Surrogate(LightningModule):
 
     @property
     def weights(self) -> Weights:
-        layers: Any = self.layers
-        return [(layer.weight, layer.bias[:, None]) for layer in layers]
+        return weights_of(self.layers)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         return forward(self.weights, self.kind.activation, features)[0]
@@ -141,6 +140,10 @@ def new_layers(design: Design, hidden: Any) -> torch.nn.ModuleList:
     """Randomly initialised layers, from the design's features to its distances."""
     widths = [len(design.feature_shift), *hidden, len(design.output_shift)]
     return torch.nn.ModuleList(torch.nn.Linear(*shape) for shape in pairwise(widths))
+
+
+def weights_of(layers: Any) -> Weights:
+    return [(layer.weight, layer.bias[:, None]) for layer in layers]
 
 
 def as_network(design: Design, weights: Weights) -> Network:

@@ -1,0 +1,59 @@
+"""The other models that the paper names, and diffusion theory, on the same cases."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mcgpu import diffusion
+from mcgpu.errors import InputError
+from surrogate.network.designs import Paper
+from surrogate.network.examples import Floats
+from surrogate.studies.figures import parity, scaled
+from surrogate.studies.setup import Setup
+
+
+def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
+    if not find_spec("sklearn"):
+        raise InputError('this study needs scikit-learn (pip install ".[studies]")')
+    from surrogate.studies.djinn import djinn
+
+    (shallow,) = setup.train([(Paper(setup.space), setup.training)], hidden=[])
+    predictions = {
+        "diffusion theory": _diffusion(setup),
+        "no hidden layer": shallow.reflectance_of(setup.test),
+        "gradient boosting": _boosting(setup),
+        "DJINN": djinn(setup),
+        **{name: network.reflectance_of(setup.test) for name, network in setup.both().items()},
+    }
+    table = pd.DataFrame(setup.row(name, predicted) for name, predicted in predictions.items())
+
+    figure = Figure(figsize=(12, 7.4), layout="constrained")
+    r, panels = setup.test.reflectance, figure.subplots(2, 3).flat
+    for (name, predicted), error, axes in zip(predictions.items(), table.nmae, panels, strict=True):
+        title = f"{name}: NMAE {error:.4f}"
+        points = parity(axes, scaled(r, r), scaled(predicted, r), setup.space.probe.sdd, title)
+    figure.supxlabel("simulated R, scaled to [0, 1] at each distance")
+    figure.supylabel("predicted R, scaled alike")
+    figure.colorbar(points, ax=figure.axes, label="source-detector distance (cm)", shrink=0.6)
+    return table, figure
+
+
+def _diffusion(setup: Setup) -> Floats:
+    probe, x = setup.space.probe, setup.test.x
+    a = diffusion.boundary_factor(float(setup.space.layers[0]["n"]) / probe.n_above)
+    musp, sdd = np.maximum(x["musp"], 1e-9), np.array(probe.sdd)[:, None]
+    return np.exp(diffusion.log_reflectance(x["mua"], musp, sdd, a)[0])
+
+
+def _boosting(setup: Setup) -> Floats:
+    """scikit-learn's regressor with its defaults, one for each distance."""
+    from sklearn.ensemble import GradientBoostingRegressor
+    from sklearn.multioutput import MultiOutputRegressor
+
+    design = Paper(setup.space).fit(setup.training)
+    features, targets = design.encode(setup.training)
+    model = MultiOutputRegressor(GradientBoostingRegressor(random_state=setup.seed))
+    predicted = model.fit(features.T, targets.T).predict(design.encode(setup.test)[0].T).T
+    return predicted * design.output_scale + design.output_shift

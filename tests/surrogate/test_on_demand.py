@@ -1,0 +1,89 @@
+"""The shipped and the built networks, against Monte Carlo that they were not trained on."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mcgpu
+import surrogate
+from mcgpu import InputError
+from surrogate import recipes
+from surrogate.network.accuracy import measure
+from surrogate.network.examples import Examples
+
+
+def test_the_shipped_network_matches_an_independent_program(test_data):
+    rows = pd.read_csv(test_data / "mcml-reference/paper_preset.csv")
+    r, se = (rows[name].values.reshape(-1, 11).T for name in ("R", "R_se"))
+    cases = rows[::11]
+    predicted = surrogate.load().predict(cases.mua, cases.mus, cases.g).values.T
+    figures = measure(predicted, Examples({}, r, se, 0 * r))
+    assert figures["nmae"] < 0.0025 and figures["beyond_noise"] < 0.005
+
+
+def test_the_shipped_network_matches_direct_runs_beyond_the_papers_box(device):
+    network, cases = surrogate.load(), ([0, 1, 0.3], [10, 40, 300], [0.8, 0.95, 0.999])
+    direct = mcgpu.reflectance(
+        *cases, probe=network.probe, photons=10**6, seed=77, method="direct", device=device
+    )
+    sigmas = (network.predict(*cases) - direct.reflectance) / direct.reflectance_se
+    assert (sigmas**2).mean() < 1.8 and abs(sigmas.mean()) < 0.6
+
+
+def test_the_shipped_network_covers_both_boxes_and_no_more():
+    network = surrogate.load()
+    mua, musp, g = np.array(np.meshgrid([0, 10], [2, 70], [0.8, 0.9, 0.999])).reshape(3, -1)
+    assert (network.predict(mua, musp / (1 - g), g) > 0).all()
+    assert (network.predict(0, [100, 350], 1) < 1e-9).all()
+    assert network.accuracy["independent"] and network.error < 0.005
+    with pytest.raises(InputError, match="musp runs from 0 to 70"):
+        network.predict(1, 800, 0.9)
+
+
+def test_the_shipped_skin_network_matches_a_direct_run(device):
+    network = surrogate.two_layer(recipes.SKIN_PROBE)
+    assert network.inputs == ("mua_epidermis", "mua_dermis", "musp", "thickness")
+    assert network.accuracy["independent"] and network.error < 0.01
+    layers = [mcgpu.Layer(1.4, 15, 100, 0.8, thickness=0.01), mcgpu.Layer(1.4, 0.8, 100, 0.8)]
+    direct = mcgpu.simulate(mcgpu.Tissue(layers), network.probe, photons=2 * 10**6, device=device)
+    predicted = network.predict(mua_epidermis=15, mua_dermis=0.8, musp=20, thickness=0.01)[0]
+    assert (abs(predicted - direct.reflectance) < 4 * direct.reflectance_se).all()
+
+
+def test_the_skin_networks_derivatives_match_finite_differences():
+    network, x = surrogate.two_layer(recipes.SKIN_PROBE), np.array([[30], [2], [25], [0.012]])
+    slopes = network.log_reflectance(*x)[1]
+    for slope, step in zip(slopes, 0.01 * np.eye(4)[:, :, None] * x, strict=True):
+        above, below = (network.log_reflectance(*(x + h))[0] for h in (step, -step))
+        np.testing.assert_allclose(slope * step.sum(), (above - below) / 2, atol=1e-5)
+
+
+def test_a_probe_with_some_of_the_shipped_distances_needs_no_building(monkeypatch):
+    monkeypatch.delattr(recipes.Recipe, "build")
+    probe = mcgpu.Probe.rings([0.24, 0.14], width=0.02, n_above=1.452)
+    assert surrogate.half_space(probe).probe == surrogate.two_layer(probe).probe == probe
+
+
+def test_a_new_probes_network_is_built_checked_and_cached(monkeypatch):
+    full = recipes._recipe
+
+    def small(*arguments):
+        recipe = full(*arguments)
+        recipe.campaigns["whole"]["sampling"].update(cases=512, geometries=32)
+        recipe.campaigns["reference"]["sampling"].update(cases=16)
+        recipe.training.update(epochs=5, hidden=[24], learning_rate=0.02)
+        return recipe.times(0.004)
+
+    monkeypatch.setattr(recipes, "_recipe", small)
+    probe = mcgpu.Probe.rings([0.03, 0.06], width=0.03, n_above=1.4)
+    bounds = {"mua_epidermis": (0, 40), "mua_dermis": (0.5, 5), "musp": (10, 30)}
+    network = surrogate.two_layer(probe, g=0.7, bounds=bounds, progress=False)
+    assert network.bounds == {**bounds, "thickness": (0.002, 0.03)}
+    assert network.accuracy["independent"] and network.accuracy["beyond_noise"] < 0.012
+
+    monkeypatch.delattr(recipes.Recipe, "build")
+    assert surrogate.two_layer(probe, g=0.7, bounds=bounds).accuracy == network.accuracy
+    with pytest.raises(AttributeError, match="build"):
+        surrogate.two_layer(probe, g=0.75, bounds=bounds)
+    with pytest.raises(InputError, match="did you mean 'thickness'"):
+        surrogate.two_layer(probe, bounds={"thicknes": (0, 1)})
