@@ -1,6 +1,6 @@
 """Photons and steps a second, beside other programs on the same machine in the same run.
 
-python benchmarks/transport.py --device cpu --mcml PATH
+python benchmarks/transport.py --device cpu --mcml PATH --pyxopto PYTHON
 python benchmarks/transport.py --device cuda --gpumcml PATH [PATH ...] --pmcx
 """
 
@@ -157,6 +157,11 @@ def measure(name, options, device, scoring):
         row += f"  2 threads {rate(ours(2), seconds)[0] / speed:.2f}x"
     if options.mcml:
         peers["MCML"] = mcml_rate(options.mcml, layers, grid, seconds)
+    if options.pyxopto and scoring == "reflectance":
+        script = Path(__file__).parent / "peers/run_pyxopto.py"
+        command = [options.pyxopto, script, "speed", str(photons // 2)]
+        printed = subprocess.run(command, check=True, capture_output=True).stdout
+        peers["PyXOpto (all cores each)"] = float(printed) * speed / rate(ours(None), seconds)[0]
     if scoring == "everything":
         for binary in options.gpumcml:
             peers[Path(binary).name] = gpumcml_rate(binary, layers, grid, photons // 2)
@@ -170,6 +175,7 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--quick", action="store_true", help="shorter runs of the first 4 cases")
     parser.add_argument("--mcml", help="the binary of C MCML")
+    parser.add_argument("--pyxopto", help="a Python interpreter that has PyXOpto")
     parser.add_argument("--gpumcml", nargs="+", default=[], help="binaries of GPU-MCML")
     parser.add_argument("--pmcx", action="store_true", help="time the installed pmcx too")
     options = parser.parse_args()

@@ -171,3 +171,10 @@ def test_the_face_index_and_the_na_matter(device):
     narrow = collected(0.22, 1.45)
     assert collected(0.39, 1.45) / narrow == pytest.approx((0.39 / 0.22) ** 2, rel=0.07)
     assert collected(0.22, 1.0) > 1.1 * narrow
+
+
+def test_six_around_one_in_steel_matches_pyxopto(device):
+    """The value is PyXOpto's, from `benchmarks/peers/run_pyxopto.py steel 24000000`."""
+    probe = Probe.fibres([0.07], 0.04, 0.5, 1.4, Face(0.2, 0.6, 1.0), layout="six-around-one")
+    ours = mcgpu.simulate(Tissue([Layer(1.4, 3, 50, 0.5)]), probe, photons=2e7, device=device)
+    agree(ours, np.array([0.72269, 0.00113]))

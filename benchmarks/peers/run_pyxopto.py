@@ -1,0 +1,46 @@
+"""Time PyXOpto on the half-space, and find its reflectance under a steel probe.
+
+    python run_pyxopto.py speed|steel PHOTONS
+
+It needs an interpreter that has PyXOpto, and prints JSON. Units here are SI.
+"""
+
+import json
+import sys
+import time
+
+import numpy as np
+from xopto.mcml import mc
+from xopto.mcml.mcutil.fiber import MultimodeFiber
+
+
+def half_space(n, mua, mus, g):
+    def layer(n, mua, mus):
+        return mc.mclayer.Layer(d=1.0, n=n, mua=100 * mua, mus=100 * mus, pf=mc.mcpf.Hg(g))
+
+    return mc.mclayer.Layers([layer(1, 0, 0), layer(n, mua, mus), layer(1, 0, 0)])
+
+
+def speed(photons):
+    rings = mc.mcdetector.Detectors(top=mc.mcdetector.Radial(mc.mcdetector.Axis(13e-4, 35e-4, 11)))
+    simulator = mc.Mc(half_space(1.33, 1, 200, 0.9), mc.mcsource.Line(), rings)
+    simulator.run(1000)
+    start = time.perf_counter()
+    simulator.run(photons)
+    return photons / (time.perf_counter() - start)
+
+
+def steel_probe(photons):
+    """Six 0.04 cm fibres 0.07 cm from a seventh, in a ferrule of 0.2 cm that reflects 60%."""
+    fibre = MultimodeFiber(4e-4, 4e-4, 1.4, 0.5)
+    face = mc.mcsurface.SurfaceLayouts(top=mc.mcsurface.SixAroundOne(fibre, 7e-4, 2e-3, 0.6))
+    fibres = mc.mcdetector.Detectors(top=mc.mcdetector.SixAroundOne(fibre, 7e-4))
+    layers = half_space(1.4, 3, 50, 0.5)
+    simulator = mc.Mc(layers, mc.mcsource.UniformFiber(fibre), fibres, surface=face)
+    area = 6 * np.pi * 0.02**2
+    values = [simulator.run(photons // 20)[2].top.reflectance[1:].sum() / area for _ in range(20)]
+    return np.mean(values), np.std(values, ddof=1) / np.sqrt(20)
+
+
+if __name__ == "__main__":
+    print(json.dumps({"speed": speed, "steel": steel_probe}[sys.argv[1]](int(sys.argv[2]))))
