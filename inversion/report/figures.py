@@ -3,6 +3,7 @@
 Each is drawn on ``figure``, or by default on a new one of pyplot's.
 """
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -30,7 +31,7 @@ def plot_fit(
     figure.subplots(
         1,
         4,
-        gridspec_kw={"left": 0.065, "right": 0.99, "bottom": 0.17, "top": 0.96, "wspace": 0.36},
+        gridspec_kw={"left": 0.065, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36},
     )
     _draw_fit(figure.axes, result, result["measured"] if measured is None else measured)
     return figure
@@ -50,17 +51,28 @@ def _draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) 
         residuals.plot(wavelength, 100 * (data[i] / fitted[i] - 1), color=colour, lw=0.8)
     if several and (data > 0).any():
         _logarithmic(spectra)
-    spectra.legend(fontsize=7, loc="best", ncols=1 + len(fitted) // 4, framealpha=0.7)
+    spectra.legend(
+        fontsize=8,
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=12,
+        frameon=False,
+        borderaxespad=0,
+    )
     units = measured.attrs.get("units", "1")
     spectra.set_ylabel("signal" if units == "1" else f"signal ({units})", parse_math=False)
     residuals.axhline(0, color=GREY, lw=0.6)
     residuals.set_ylabel("measured − fitted (%)")
     for ax, name in zip(properties, ("mua", "musp"), strict=True):
-        for layer, colour in zip(_curves(result, name), (BLUE, ORANGE), strict=False):
-            low, high = (result.get(f"{layer}{end}", result[layer]) for end in ("_low", "_high"))
+        layers = {name: "dermis"}
+        if f"{name}_epidermis" in result:
+            layers[f"{name}_epidermis"] = "epidermis"
+        for (key, layer), colour in zip(layers.items(), (BLUE, ORANGE), strict=False):
+            low, high = (result[key + end] for end in ("_low", "_high"))
             ax.fill_between(wavelength, low, high, color=colour, alpha=0.25, lw=0)
-            ax.plot(wavelength, result[layer], color=colour, lw=1.2, label=layer.partition("_")[2])
-        if len(ax.lines) > 1:
+            ax.plot(wavelength, result[key], color=colour, lw=1.2, label=layer)
+        if len(layers) > 1 and (result[name] > 0).any():
+            _logarithmic(ax)
             ax.legend(fontsize=7)
         ax.set_ylabel(f"{_SYMBOLS[name]} (1/cm)")
     for ax in axes:
@@ -78,7 +90,7 @@ def plot_series(
     rows = as_rows(result)
     found = {estimate.name: estimate for estimate in estimates(rows)}
     varied = [name for name, e in found.items() if not (e.low == e.high).all()] or list(found)
-    varied.sort(key=lambda name: name not in ("so2", "blood_fraction"))
+    varied.sort(key=lambda name: name not in ("so2", "blood_fraction", "melanosome_fraction"))
     shown = [found[choice("quantity", name, found)] for name in names or varied[:_MAX_PANELS]]
     across = min(3, len(shown))
     down = -(-len(shown) // across)
@@ -102,7 +114,8 @@ def plot_series(
             slant: Any = {"rotation": 60, "ha": "right"} if len("".join(ticks)) > 30 else {}
             ax.set_xticks(x, ticks, fontsize=8, parse_math=False, **slant)
         ax.set_xlabel(heading if curve or len(x) <= _MAX_NAMED else "row", parse_math=False)
-        ax.set_ylabel(e.heading(), parse_math=False)
+        meaning = e.name if e.meaning in ("", "concentration") else textwrap.fill(e.meaning, 26)
+        ax.set_ylabel(meaning + f" ({e.units})" * bool(e.units), parse_math=False)
     return figure
 
 
@@ -172,17 +185,6 @@ def _sized(
     figure.set_size_inches(width, height)
     figure.set_layout_engine(layout)
     return figure
-
-
-def _curves(result: xr.Dataset, name: str) -> list[str]:
-    """The curves of μa or μs′: one, or one for each layer."""
-    return [
-        str(key)
-        for key, variable in result.items()
-        if str(key).partition("_")[0] == name
-        and variable.dims == ("wavelength",)
-        and not str(key).endswith(("_low", "_high"))
-    ]
 
 
 def _colours(count: int) -> Any:

@@ -12,7 +12,8 @@ from inversion.study.properties import read_absorber
 from inversion.study.sources import Folder
 from mcgpu.config import build, check_keys, choice
 from mcgpu.errors import InputError, number
-from mcgpu.model import Probe
+from mcgpu.model import Phase, Probe
+from mcgpu.tabular import read_table
 
 _MEDIA = {"homogeneous": "Homogeneous", "skin": "Skin", "per-wavelength": "PerWavelength"}
 _TABLE_KEYS = ("mua", "musp", "shape")
@@ -65,6 +66,7 @@ class Optics:
     g: float
     layered: bool
     stored: Any = None
+    phase: Phase | None = None
 
     @classmethod
     def read(cls, config: Mapping[str, Any], folder: Folder) -> "Optics":
@@ -100,6 +102,17 @@ class Optics:
         g = number("g", g, 0, 0.99) if g not in (None, "fit") else 0.8 if layered else 0.9
         return cls(kind, options, probe, n, g, layered, stored)
 
+    def with_phase(self, config: Any, wavelength: float, folder: Folder) -> "Optics":
+        """With the phase function of spheres at ``wavelength``, or a file's, in place of g."""
+        if self.kind != "table" or self.stored is not None:
+            raise InputError("`phase` applies only to a Monte Carlo table that is simulated here")
+        if isinstance(config, str):
+            table = read_table(folder.path(config, "phase"))
+            columns = (table.numbers(table.require(name)) for name in ("angle", "intensity"))
+            return replace(self, phase=Phase.tabulated(*columns))
+        spheres = check_keys(config, ["spheres"], "phase", ["spheres"])["spheres"]
+        return replace(self, phase=build(inversion.Spheres, spheres, "phase").phase(wavelength))
+
     def forward(self, device: str, threads: int | None) -> Any:
         run: dict[str, Any] = {"device": device, "threads": threads}
         if self.kind == "diffusion":
@@ -107,7 +120,9 @@ class Optics:
         if self.kind == "table":
             if self.stored is not None:
                 return self.stored
-            return inversion.Table.simulate(self.probe, self.n, self.g, **self.options, **run)
+            return inversion.Table.simulate(
+                self.probe, self.n, self.phase or self.g, **self.options, **run
+            )
         network = self.stored
         if network is None and self.layered:
             network = surrogate.two_layer(self.probe, n=self.n, g=self.g, **run)

@@ -11,6 +11,7 @@ from inversion.files.binning import interpolate
 from inversion.files.read import read_spectra
 from inversion.files.scan import Scans
 from inversion.files.tables import scans_in_table
+from inversion.media.absorbers import UNITS
 from inversion.study.recipe import recipe
 from inversion.study.sources import Folder
 from mcgpu.config import build, check_keys, choice
@@ -98,13 +99,20 @@ def read_recipes(source: Any, folder: Folder, grid: np.ndarray, stocks: Scans) -
         return {"": build(mix, source, "recipe")}
     table = _table(source, folder, "recipe")
     rows: list[dict[str, Any]] = [{} for _ in range(len(table))]
-    for column in filter(table.is_numeric, range(1, len(table.names))):
+    naming = table.find("phantom", "name", "sample", "id") or 0
+    for column in set(range(len(table.names))) - {naming}:
         section, name, unit = _ingredient(table, column, stocks)
+        if (
+            section == "absorbers"
+            and name not in (*stocks, *UNITS)
+            and not table.is_numeric(column)
+        ):
+            continue  # remarks
         for row, value in zip(rows, table.numbers(column, unit), strict=True):
             row.setdefault(section, {})[name] = value
-    labels = table.text(0)
+    labels = table.text(naming)
     if len(set(labels)) < len(labels):
-        raise InputError(f"{table.source}: the first column must give each phantom its own name")
+        raise InputError(f"{table.source}: the column `phantom` must give each its own name")
     return {
         label: build(mix, row, f"{table.source}, line {line}")
         for label, row, line in zip(labels, rows, table.lines, strict=True)

@@ -23,7 +23,7 @@ from mcgpu.config import check_keys, choice, read_yaml
 from mcgpu.errors import InputError, number
 
 KEYS = (
-    *("probe", "n", "g", "forward", "medium", "wavelengths", "step"),
+    *("probe", "n", "g", "phase", "forward", "medium", "wavelengths", "step"),
     *("samples", "reference", *SETTINGS, "noise", "cost"),
 )
 
@@ -54,6 +54,8 @@ class Study:
         folder = Folder(path.parent)
         optics = Optics.read(config, folder)
         medium, stocks = read_medium(config.get("medium"), folder, config.get("g"))
+        if "g" in config and "phase" in config:
+            raise InputError("give either `g` or `phase`, which sets g")
         choice("cost", config.get("cost", "weighted"), ("weighted", "paper"))
         number("noise", config.get("noise", 1), 0, 1, above=True)
 
@@ -71,11 +73,15 @@ class Study:
             check_comparable(batches, calibrated=bool(entries) or reference is not None)
 
         grid = _grid(config, batches, reference)
+        if "phase" in config:
+            optics = optics.with_phase(config["phase"], (grid[0] + grid[-1]) / 2, folder)
         if entries:
             stacked = [stack(some, grid, optics.probe.sdd) for some in measured]
             pairs = list(zip(entries, stacked, strict=True))
             reference = phantoms.reference(pairs, folder, stocks, _shared_g(medium, optics))
         spectra = _simplified(stack(samples, grid, optics.probe.sdd), optics) if samples else None
+        if spectra is not None and reference is None:
+            spectra.attrs["units"] = "1/cm²"
         provenance = {"study": path.read_text("utf-8-sig", "replace"), "files": _digests(folder)}
         return cls(config, optics, medium, grid, spectra, reference, provenance)
 

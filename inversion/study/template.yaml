@@ -49,4 +49,5 @@ reference:
 
 # forward: table            # Monte Carlo; or network, network-table or diffusion
 # g: 0.9                    # the anisotropy; `fit` fits it too
+# phase: {spheres: {diameter: 1.0}}    # for beads, in place of g: it matters within 1 mm of the source
 # noise: 0.01               # relative noise of one bin; by default it is estimated

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from mcgpu.errors import InputError
 
-NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+−]?\d+)?")
+NUMBER = re.compile(r"[-+−]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+−]?\d+)?")
 MISSING = re.compile(r"|-+|n/?a|null|none|[-+]?(nan|inf|infinity|∞)|#[a-z/0]+[!?]?", re.I)
 
 # In order of preference. A comma with a space separates numbers that have decimal commas.

@@ -20,6 +20,7 @@ from mcgpu.tabular import headings
 from mcgpu.tabular.layout import MISSING, Layout, find_layout, is_number, split
 
 MAX_BYTES = 2**30
+_NUMBER_LIKE = re.compile(r"[-+−(\s]*[\d.,'\s]*\d\.?([eE][-+−]?\d+)?[-)%\s]*")
 _BROKEN_ROW = re.compile(
     r'^(?:[^"\n]|"[^"\n]*")*+(?<![^,;\t\n])"[^"\n]*(?:\n[^"\n]*){1,5}"(?![^,;\t\n]).*', re.M
 )
@@ -152,12 +153,12 @@ class Table:
         return column
 
     def is_numeric(self, column: int) -> bool:
-        """Whether most of a column's entries are numbers."""
+        """Whether half of a column is meant as numbers, even ones that cannot be read."""
         cells = self._cells[column].dropna()
         if cells.dtype.kind in "fiu":
             return len(cells) > 0
         words = [cell for cell in map(str, cells[:1000]) if not MISSING.fullmatch(cell.strip())]
-        return 2 * sum(is_number(word.strip()) for word in words) > len(words)
+        return 2 * sum(bool(_NUMBER_LIKE.fullmatch(word)) for word in words) >= max(len(words), 1)
 
     def text(self, column: int) -> list[str]:
         """A column's cells as written."""

@@ -12,6 +12,7 @@ import yaml
 
 import inversion
 import mcgpu
+import surrogate
 from inversion.cli import main
 from inversion.study.study import KEYS
 from mcgpu.config import check_keys, read_yaml
@@ -178,3 +179,17 @@ def test_measured_phantoms_calibrated_on_one(test_data):
     assert result["sample"].values.astype(int).tolist() == hb.index.tolist()
     assert abs(result.concentration.values[:, 0] / hb - 1)[hb > 0].mean() < 0.12
     assert abs(result.musp / musp - 1).mean() < 0.08
+
+
+def test_a_recording_of_skin_is_fitted_with_the_shipped_network():
+    probe = mcgpu.Probe.rings([0.04, 0.14], n_above=1.452)
+    so2 = xr.DataArray([0.7, 0.5, 0.3], {"time": [0.0, 10, 20]})
+    made = inversion.predict(
+        surrogate.two_layer(probe), inversion.Skin(), np.arange(470, 721, 5), so2=so2
+    )
+    made.reflectance.to_dataframe().to_csv("arm.csv")
+    study = {"probe": probe.to_config(), "n": 1.4, "medium": "skin", "samples": "arm.csv"}
+    assert invert("fit", "--out", "out", "--plots", "1", forward=None, reference=None, **study) == 0
+    rows = pd.read_csv("out/results.csv")
+    assert rows["time (s)"].tolist() == [0, 10, 20]
+    np.testing.assert_allclose(rows.so2, so2, atol=0.005)

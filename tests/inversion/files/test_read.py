@@ -101,6 +101,7 @@ def test_jcamp_with_evenly_spaced_wavelengths(tmp_path):
         ("0.5,1\n0.6,2\n", "line 1: 0.5 is not a wavelength in nm"),
         ("wavelength,r\n500,1\n600,2\n500,3\n600,4\n", "line 4 repeats a wavelength"),
         ("id,nm,r\nA,500,1\nA,600,2\nTotal,1100,3\n", "line 4 is the only row of 'Total'"),
+        ("nm;a;b\n500;1;1.200,5\n600;2;1.300,5\n", "'1.200,5' is not a number"),
         ("wavelength\n500\n600\n", "no column of values"),
         (JCAMP.replace("570 8 10\n", ""), "NPOINTS is 5, but 3"),
         (JCAMP.replace("8 10", "H J2"), "uncompressed"),

@@ -55,3 +55,12 @@ def test_scatterers_add_and_solids_are_by_weight():
 def test_an_impossible_recipe_is_refused(mix, cause):
     with pytest.raises(InputError, match=cause):
         inversion.recipe([600], **mix)
+
+
+def test_a_typing_error_in_a_table_of_recipes_is_not_taken_for_a_remark(tmp_path):
+    text = "intralipid,hb,phantom,note\n1,2,A,fresh\n1,4,B,old\n"
+    (tmp_path / "r.csv").write_text(text)
+    assert list(read_recipes("r.csv", Folder(tmp_path), np.array([600.0]), {})) == ["A", "B"]
+    (tmp_path / "r.csv").write_text(text.replace("2,A", "two,A").replace("4,B", "four,B"))
+    with pytest.raises(InputError, match="line 2, column 'hb': 'two' is not a number"):
+        read_recipes("r.csv", Folder(tmp_path), np.array([600.0]), {})

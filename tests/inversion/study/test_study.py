@@ -79,6 +79,15 @@ def test_a_list_of_references_may_each_have_a_file_for_each_distance():
     np.testing.assert_allclose(reference.mua[:, 0], [0.1, 0.2])
 
 
+def test_a_phase_function_comes_from_spheres_or_from_a_file():
+    angle = np.arange(181)
+    rows = np.c_[angle, 1 + np.cos(np.radians(angle))]
+    np.savetxt("phase.txt", rows, header="angle intensity")
+    for phase, g in [({"spheres": {"diameter": 1}}, 0.925), ("phase.txt", 1 / 3)]:
+        study = read(forward="table", phase=phase, samples=None, reference=None)
+        assert study.optics.phase.g == pytest.approx(g, abs=0.004)
+
+
 def test_a_pattern_passes_over_the_dark():
     for name, reflectance in {"s1": 0.2, "ref": 0.8, "dark": 0}.items():
         expose(f"{name}.txt", reflectance, 50)
@@ -186,6 +195,7 @@ def test_a_cuvettes_absorbance_becomes_mua_per_unit_concentration():
         ({"probe": TWO_DISTANCES}, "which of the probe's 2 distances"),
         ({"samples": {0.3: "s1.txt"}}, "is at 0.3 cm, but the probe has"),
         ({"medium": "skin"}, "needs `forward: network`"),
+        ({"phase": {"spheres": {"diameter": 1}}}, "only to a Monte Carlo table"),
         ({"n": None}, "'n' is missing"),
     ],
 )

@@ -30,6 +30,7 @@ def table(tmp_path):
         "mua_per_mm,musp [mm⁻¹]\n5e-2,1.2\n0.125,0.85\n",
         "sep=;\nOptical;\nmua;musp\n1/m;1/cm\n50;12\n125;8.5\n",
         '"mua\n(1/mm)",musp,note\n0.05,12,"two\nlines"\n0.125,8.5,2" cuvette\n',
+        "musp, mua\n12, 0.5\n8.5, 1.25\n",
         "Operator,Ann\nRuns,2\nmua,musp\n0.5,12\n1.25,8.5\n",
     ],
 )
