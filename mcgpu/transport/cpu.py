@@ -26,6 +26,7 @@ from mcgpu.transport.scoring import in_units
 
 BLOCK = 64
 LANES = 4 * BLOCK
+_VECTORS = 32  # lanes stepped together: the fewer, the less is wasted on a job's last photons
 _ROW = LANES + 16  # the padding spreads one photon's fields over the cache's sets
 _FIELDS = PHOTON.names or ()
 _LANE = np.dtype(
@@ -59,13 +60,13 @@ def _set_bits(typing_context: Any, pool: Any, start: Any) -> Any:
 
 @portable
 def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> None:
-    """Whole blocks only, so that no photon meets a scalar remainder that rounds differently."""
+    """Whole vectors only, so that no photon meets a scalar remainder that rounds differently."""
     setup = scene.setup
     if uses.tabulated:
         for lane in range(live):
             look_up_bend(_photon(pool, lane), scene)
-    for start in range(0, live, BLOCK):
-        for lane in range(BLOCK):
+    for start in range(0, live, _VECTORS):
+        for lane in range(_VECTORS):
             p = _photon(pool, start + lane)
             step(p, setup, uses)
             p.waits = int32(waits(p))
