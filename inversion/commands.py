@@ -97,7 +97,7 @@ def precision(
     noise = read.config.get("noise", 0.01) if noise is None else noise
     forward, sdd = read.forward(device, threads), list(read.optics.probe.sdd)
     result = inversion.precision(forward, read.medium, read.wavelength, sdd, noise, drift, **sample)
-    print(f"{len(read.wavelength)} wavelengths, noise {noise:g}, drift {drift:g}")
+    print(f"Noise {noise:g}, drift {drift:g}")
     print(f"{'':32}{'value':>10}   95% limits")
     for e in estimates(as_rows(result)):
         print(f"{e.heading():32}{e.value[0]:10.4g}   {e.low[0]:.4g} to {e.high[0]:.4g}")
@@ -113,5 +113,5 @@ def _read(study: str, device: str, threads: int | None, measurements: bool = Tru
     """Read a study, and once it has passed its checks say where it will run."""
     where = devices.describe(device, threads)
     read = inversion.Study.read(study, measurements)
-    print(f"Device: {where}", flush=True)
+    print(f"{read.describe()}\nDevice: {where}", flush=True)
     return read

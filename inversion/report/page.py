@@ -26,7 +26,7 @@ _MAX_FILES = 50
 def render(result: xr.Dataset, title: str, plots: int) -> str:
     """The page for a result that holds ``measured``, drawing at most ``plots`` of its fits."""
     rows = as_rows(result)
-    status = rows["status"].values.astype(str)
+    status = rows["status"].values.astype(object)
     listed, drawn = _choose(status, _MAX_ROWS), _choose(status, plots)
     ok = int((status == "ok").sum())
     partial = "{} of {} spectra are shown, flagged ones by preference; {}."

@@ -36,7 +36,6 @@ def write_results(
         result = result.assign(measured=measured)
     if "measured" not in result:
         raise InputError("the report needs the spectra that were fitted, as `measured`")
-    result = result.assign_attrs(storage.provenance("result"))
     curves = result["status"].size * result.sizes["wavelength"] <= _MAX_CURVE_ROWS
     require_free(folder, RESULTS, overwrite)
     with outputs(folder, RESULTS if curves else RESULTS[:3], overwrite) as (
@@ -63,7 +62,7 @@ def write_validation(
     from inversion.report.figures import plot_phantom_fits, plot_recovery
 
     with outputs(folder, VALIDATION, overwrite) as (store, table, fits, recovery):
-        storage.save(validation, store)
+        storage.save(validation.assign_attrs(storage.provenance("validation")), store)
         write_validation_csv(validation, table)
         plot_phantom_fits(validation, measured, Figure()).savefig(fits, dpi=130)
         plot_recovery(validation, Figure()).savefig(recovery, dpi=130)

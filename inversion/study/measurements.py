@@ -30,6 +30,7 @@ class Batch:
     absolute: bool
     doubtful_time: float | None
     """The integration time that divided numbers not known to be counts."""
+    corrections: str = "none"
 
 
 @dataclass
@@ -101,8 +102,10 @@ class Measurements:
         time = raw.attrs.get("integration_time_ms")
         counts = bool(units == "counts" or darks or whites)
         kind = _RATIO if whites else _RATE if time else _BARE
+        applied = {"dark": darks, "white": whites, "integration time": time}
+        corrections = ", ".join(name for name, used in applied.items() if used) or "none"
         doubtful = None if counts or np.nanmedian(raw.values) > _COUNTS else time
-        return Batch(signal, names, times, sdd, kind, not (counts or time), doubtful)
+        return Batch(signal, names, times, sdd, kind, not (counts or time), doubtful, corrections)
 
     def _at(self, role: str, source: Any, file: File, sdd: float | None) -> list[xr.DataArray]:
         """The darks or whites for one distance: the study's, or else those in the file itself."""

@@ -47,12 +47,14 @@ def recipe(
         raise InputError("a recipe needs `beads` or `intralipid`")
     g = sum(mus * g for mus, g in scatterers) / mus
     mua = np.zeros_like(wavelength)
-    for name, mix in ({"water": float(water)} | dict(absorbers or {})).items():
+    if not isinstance(absorbers, Mapping | None) or water not in (True, False):
+        raise InputError("give `absorbers` as {name: concentration}, and `water` as true or false")
+    for name, mix in {"water": float(water), **(absorbers or {})}.items():
         amount = build(_amount, mix if isinstance(mix, Mapping) else {"concentration": mix}, name)
         if name in (stocks or {}):
             mua += amount * interpolate((stocks or {})[name], wavelength).values
         elif amount or name != "water":
-            mua += amount * inversion.absorption(name, wavelength).values
+            mua += amount * inversion.absorption(str(name), wavelength).values
     properties = {"mua": mua, "mus": mus, "musp": mus * (1 - g), "g": g}
     return xr.Dataset(
         {

@@ -83,7 +83,20 @@ class Study:
         if spectra is not None and reference is None:
             spectra.attrs["units"] = "1/cm²"
         provenance = {"study": path.read_text("utf-8-sig", "replace"), "files": _digests(folder)}
+        provenance["corrections"] = "; or ".join(dict.fromkeys(b.corrections for b in batches))
         return cls(config, optics, medium, grid, spectra, reference, provenance)
+
+    def describe(self) -> str:
+        """What was read, in one line."""
+        low, high = self.wavelength[[0, -1]]
+        text = f"{len(self.wavelength)} wavelengths from {low:g} to {high:g} nm"
+        if self.spectra is not None:
+            masked = int(self.spectra.isnull().sum())
+            text = f"Samples: {len(self.spectra)}, at {text}" + f", {masked} points masked" * (
+                masked > 0
+            )
+        corrections = self.provenance["corrections"]
+        return f"{text}. Corrections: {corrections}." if corrections else text
 
     def forward(self, device: str = "auto", threads: int | None = None) -> Any:
         """The forward model, which is simulated or trained on first use and then cached."""

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 import yaml
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 import inversion
 from mcgpu import InputError
@@ -55,6 +57,7 @@ def test_raw_counts_become_reflectance_relative_to_the_reference(white):
     assert study.spectra["sample"].values.tolist() == ["s2", "s10"]
     np.testing.assert_array_equal(study.wavelength, np.arange(450, 651))
     np.testing.assert_allclose(relative(study), [0.25, 0.5])
+    assert study.provenance["corrections"] == f"dark, {'white, ' * bool(white)}integration time"
     assert {"dark2.txt", "ref.txt", "s10.txt"} <= set(study.provenance["files"])
 
 
@@ -205,3 +208,70 @@ def test_a_mistake_in_a_study_is_named(changes, cause):
     save("bare.txt", 1)
     with pytest.raises(InputError, match=cause):
         read(**changes)
+
+
+FULL = BASE | {
+    "forward": {"table": {"shape": [8, 8]}},
+    "medium": {"homogeneous": {"absorbers": {"ink": {"file": "ink.txt", "concentration": 2}}}},
+    "samples": [{"file": "s1.txt", "scan": "value", "sdd": 0.2, "name": "a", "units": "counts"}],
+    "reference": [
+        {
+            "spectrum": "s1.txt",
+            "recipe": {"intralipid": {"percent": 1}, "absorbers": {"ink": 1}},
+            "drift": 0.01,
+        }
+    ],
+    **{"dark": "dark.txt", "white": None, "saturation": 6e4, "step": 2, "noise": 0.1, "g": 0.9},
+}
+JUNK = [
+    None,
+    True,
+    -1,
+    0,
+    1e9,
+    float("nan"),
+    "",
+    "x",
+    "*",
+    ".",
+    [],
+    [1],
+    [[]],
+    {},
+    {"a": 1},
+    {1: 2},
+]
+
+
+def places(node, path=()):
+    children = (
+        node.items()
+        if isinstance(node, dict)
+        else enumerate(node)
+        if isinstance(node, list)
+        else ()
+    )
+    return [
+        place for key, child in children for place in [(*path, key), *places(child, (*path, key))]
+    ]
+
+
+def replaced(node, path, value):
+    if not path:
+        return value
+    copy = node.copy()
+    copy[path[0]] = replaced(node[path[0]], path[1:], value)
+    return copy
+
+
+@settings(max_examples=80, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(place=st.sampled_from(places(FULL)), value=st.sampled_from(JUNK))
+def test_any_value_anywhere_is_read_or_refused_in_one_line(place, value):
+    for name, reflectance in {"s1": 0.2, "dark": 0, "ink": 1}.items():
+        expose(f"{name}.txt", reflectance, 50)
+    try:
+        study = read(**replaced(FULL, place, value))
+    except InputError as error:
+        assert "\n" not in str(error)
+    else:
+        assert np.diff(study.wavelength).min() > 0

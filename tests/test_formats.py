@@ -1,0 +1,61 @@
+"""What earlier releases stored still opens, and gives the values that it gave then."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import inversion
+import mcgpu
+import surrogate
+from mcgpu.storage import FORMAT_VERSION
+
+
+@pytest.fixture(scope="module", params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stored")
+    shutil.unpack_archive(
+        Path(__file__).with_name("stored") / f"version-{request.param}.zip", folder
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def expected(stored):
+    return json.loads((stored / "expected.json").read_text())
+
+
+def test_a_simulation(stored, expected):
+    simulation = mcgpu.load(stored / "simulation.zarr")
+    assert simulation.Rd.item() == expected["Rd"] and simulation.fluence.dims == ("r", "z")
+
+
+def test_a_campaign(stored, expected):
+    campaign = mcgpu.open_campaign(stored / "campaign.zarr")
+    assert campaign.reflectance[0].values.tolist() == expected["campaign"]
+    assert mcgpu.Probe.from_config(campaign.probe).sdd == tuple(campaign.sdd.values)
+
+
+def test_a_network(stored, expected):
+    predicted = surrogate.load(stored / "network.npz").predict(1, 200, 0.9)
+    np.testing.assert_allclose(predicted[0], expected["network"], rtol=1e-4)
+
+
+def test_a_table(stored, expected):
+    table = inversion.Table.load(stored / "table.zarr")
+    log_r, _ = table.log_reflectance(np.float32([1]), np.float32([20]))
+    np.testing.assert_allclose(np.exp(log_r[:, 0]), expected["table"], rtol=1e-4)
+
+
+def test_a_result_and_the_calibration_that_gave_it(stored, expected, tmp_path):
+    result = mcgpu.load(stored / "results.zarr", "fit")
+    assert result.concentration.values.ravel().tolist() == expected["hbo2"]
+    assert result.status.values.tolist() == ["ok", "ok"]
+    inversion.write_results(result, tmp_path, plots=1)
+
+    table = inversion.Table.load(stored / "table.zarr")
+    calibration = inversion.Calibration.load(stored / "calibration.zarr")
+    again = inversion.fit(result.measured, table, inversion.Homogeneous(["hbo2"]), calibration)
+    np.testing.assert_allclose(again.concentration, result.concentration, rtol=0.01)
