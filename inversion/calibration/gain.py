@@ -97,6 +97,8 @@ class Instrument:
             self.correction = Correction(on_device("correction", "term"), *scaling)
 
         basis = gain_modes(len(sdd), np.ones(1) if per_wavelength else wavelength)
+        if attrs["phantoms"] == 1:  # it drifted too; left-out phantoms have already counted that
+            basis["drift"] *= np.sqrt(2)
         modes = np.concatenate([x * attrs[name] for name, x in basis.items()], axis=1)
         if modes.any():
             self.modes = xp.asarray(modes[:, modes.any(axis=0)], dtype=np.float32)

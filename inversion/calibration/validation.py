@@ -42,7 +42,7 @@ def every_reference(
             raise InputError(f"every phantom is outside the domain of the model {label!r}")
         fits = {
             i: fit(measured, forward, medium, series.select(i), cost=cost, **options)
-            for i in np.flatnonzero(usable)
+            for i in np.flatnonzero(usable).tolist()
         }
         blank = next(iter(fits.values()))
         masked = [

@@ -239,7 +239,7 @@ def _tabulate(
 ) -> xr.Dataset:
     from inversion.forward.smoothing import spline_coefficients
 
-    down, across = _axes(probe, mua[[0, -1], 0], musp[0, [0, -1]], mua.shape)
+    down, across = _axes(probe, (mua.min(), mua.max()), (musp.min(), musp.max()), mua.shape)
     # Diffusion theory overstates how fast dim light falls, which suits a guide beyond the domain.
     guide = Diffusion(probe, attrs["n"]).log_reflectance(mua, musp)[0]
     usable = np.where(relative_error < 5 * _DIMMEST, np.maximum(relative_error, 1e-4), np.inf)

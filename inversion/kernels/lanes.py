@@ -43,7 +43,7 @@ class Kernel:
     """A function of (lane count, output array, ...) that runs where its output lives."""
 
     def __init__(self, body: Callable[..., None]) -> None:
-        self._body = body
+        self.body = body
         self._on_cpu = cpu_kernel(body)
         self._on_gpu: Any = None
 
@@ -57,7 +57,7 @@ class Kernel:
     def on_gpu(self) -> Any:
         if self._on_gpu is None:
             _import_cuda()
-            self._on_gpu = cuda_kernel(self._body)
+            self._on_gpu = cuda_kernel(self.body)
         return self._on_gpu
 
     def launch(self, count: int, *arguments: Any) -> None:

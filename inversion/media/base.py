@@ -42,6 +42,8 @@ class Parameter(Quantity):
     soft: tuple[bool, bool] = (False, False)
     # The search spreads its candidates over this many decades below ``high``; 0 is evenly.
     decades: float = 0.0
+    # The search starts in this many parts of the range, if the cost has a minimum in each.
+    basins: int = 1
     # What is known beforehand, as a mean and a standard deviation (of the logarithm, if ``log``).
     prior: tuple[float, float] | None = None
     # A standard deviation added to the result's, for what the medium leaves out.
@@ -70,6 +72,10 @@ class Medium(ABC):
     @abstractmethod
     def optics(self, p: Values, basis: Basis, forward: Forward) -> dict[str, Dual]:
         """The forward model's inputs, and "mua" and "musp" of the bulk."""
+
+    def adjust(self, log_r: Dual, p: Values, optics: Values, slopes: Mapping[str, Array]) -> Dual:
+        """Add to log R what the forward model's inputs cannot express; ``slopes`` are its own."""
+        return log_r
 
     def derived(self, p: Values, basis: Basis) -> dict[Quantity, Dual]:
         """Quantities to report beside the parameters."""

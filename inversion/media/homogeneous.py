@@ -141,12 +141,11 @@ class PerWavelength(Medium):
         return {}
 
     def default_parameters(self, basis: Basis, forward: Forward) -> list[Parameter]:
-        mua, musp = (vars(curve) for curve in self.curves())
         low, high = musp_range(forward)
         darkest = MARGIN * absorption_limit(forward)
         return [
-            Parameter(**mua | {"high": darkest}, soft=(True, False), decades=3.5),
-            Parameter(**musp | {"low": low, "high": high}),
+            Parameter("mua", "absorption", "1/cm", 0, darkest, soft=(True, False), decades=3.5),
+            Parameter("musp", "reduced scattering", "1/cm", low, high, log=True),
         ]
 
     def optics(self, p: Values, basis: Basis, forward: Forward) -> dict[str, Dual]:

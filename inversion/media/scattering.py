@@ -89,9 +89,12 @@ class Spheres:
         low, high = musp_range(forward)
         low, high = low / basis["sphere_musp"].max(), min(high / basis["sphere_musp"].min(), 1)
         small, large = self._diameters()[[0, -1]]
+        ripples = 1 + int(np.log(large / small) / 0.07)
         return [
             Parameter("sphere_fraction", "volume fraction of spheres", "1", low, high, log=True),
-            Parameter("sphere_diameter", "sphere diameter", "µm", small, large, log=True),
+            Parameter(
+                "sphere_diameter", "sphere diameter", "µm", small, large, log=True, basins=ripples
+            ),
         ]
 
     def optics(self, p: Values, basis: Basis) -> dict[str, Dual]:

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from inversion.forward.base import Forward
+from inversion.kernels.lanes import Array, namespace
 from inversion.media import absorbers
 from inversion.media.absorbers import MELANIN_POWER, MELANOSOME_MUA_500, WHOLE_BLOOD
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Values
@@ -14,12 +18,36 @@ from inversion.media.dual import Dual
 from inversion.media.scattering import MARGIN, PowerLaw
 from mcgpu.errors import InputError, number
 
-_EITHER = (True, True)
-_BACKGROUND_POWER = 5.0
+# Bloodless skin absorbs more in the blue, by a law that published baselines disagree on. In the red
+# it is easily taken for deoxyhaemoglobin, so it is fitted as a sum of three power laws.
+_BACKGROUNDS = {"background": 0, "background_sloping": 3, "background_steep": 8}
+# The forward model's layers scatter alike. These three weights, fitted to 640 direct simulations at
+# 0.04 to 0.24 cm, account for 97% of the variance that unlike layers add to log R.
+_LOOKS_THICKER, _BY_PATH, _SCREENS = 0.17, 0.83, 0.72
+
+_EITHER, _ZERO = (True, True), (True, False)
+# fmt: off
+_ALWAYS = (
+    Parameter("so2", "oxygen saturation", "1", 0, 1, soft=_EITHER),
+    Parameter("blood_fraction", "blood volume fraction", "1", 0, 0.3, soft=_ZERO, decades=2.7),
+    absorbers.VESSEL_RADIUS,
+    Parameter("melanin_power", "spectral power of melanin", "1", 2, 5,
+              soft=_EITHER, prior=(MELANIN_POWER, 0.5)),
+    *(Parameter(name, f"bloodless absorption at 500 nm, of power {power}", "1/cm", 0, 3,
+                soft=_ZERO, decades=2, prior=(0.0, 0.5)) for name, power in _BACKGROUNDS.items()),
+    Parameter("epidermal_scattering", "epidermal over dermal musp", "1", 0.4, 2.5,
+              log=True, soft=_EITHER, prior=(0.0, 0.2)),
+)
+_MELANIN = Parameter("melanin_thickness", "melanosome fraction times thickness", "cm",
+                     soft=_ZERO, decades=2.7)
+# The boundary is neither flat nor sharp, hence the added error.
+_THICKNESS = Parameter("thickness", "epidermal thickness", "cm",
+                       log=True, soft=_EITHER, prior=(math.log(0.01), 0.7), error=0.15)
+# fmt: on
 
 
 class Skin(Medium):
-    """Two layers that scatter alike, for the forward models of ``surrogate.two_layer``.
+    """Two layers, for the forward models of ``surrogate.two_layer``.
 
     The epidermis holds melanin, and its ``thickness`` (cm) is fitted unless it is given. The dermis
     holds blood in vessels, and ``water`` and ``lipid`` if asked. Both share a bloodless background.
@@ -53,7 +81,7 @@ class Skin(Medium):
         }
         basis["venous"] = WHOLE_BLOOD * basis.pop("hb")
         basis["oxygenation"] = WHOLE_BLOOD * basis.pop("hbo2") - basis["venous"]
-        basis["steep"] = (wavelength[:, None] / 500) ** -_BACKGROUND_POWER
+        basis |= {name: (wavelength[:, None] / 500) ** -x for name, x in _BACKGROUNDS.items()}
         return basis | self.scattering.basis(wavelength)
 
     def default_parameters(self, basis: Basis, forward: Forward) -> list[Parameter]:
@@ -62,31 +90,22 @@ class Skin(Medium):
         thin, thick = forward.bounds["thickness"]
         bluest = math.exp(MELANIN_POWER * float(basis["log_blueness"].max()))
         darkest = min(MARGIN * forward.bounds["mua_epidermis"][1] / MELANOSOME_MUA_500 / bluest, 1)
-        some = {"soft": (True, False), "decades": 2.7}
-        parameters: list[tuple[str, str, str, float, float, dict[str, Any]]] = [
-            ("so2", "oxygen saturation", "1", 0, 1, {"soft": _EITHER}),
-            ("blood_fraction", "blood volume fraction", "1", 0, 0.3, some),
-            # The light measures the product; its factors only differ in the second order.
-            ("melanin_thickness", "melanosome fraction times thickness", "cm", 0, darkest * thick, some),
-            ("thickness", "epidermal thickness", "cm", thin, thick,
-             {"log": True, "soft": _EITHER, "prior": (math.log(0.01), 0.7), "error": 0.15}),
-            ("melanin_power", "spectral power of melanin", "1", 2, 5,
-             {"soft": _EITHER, "prior": (MELANIN_POWER, 0.5)}),
-            ("background", "bloodless absorption, flat part", "1/cm", 0, 2,
-             {"soft": (True, False), "decades": 2, "prior": (0.2, 0.3)}),
-            ("background_blue", "bloodless absorption, steep part, at 500 nm", "1/cm", 0, 4,
-             {"soft": (True, False), "decades": 2, "prior": (0.2, 0.5)}),
-            *((f"{x}_fraction", f"{x} volume fraction", "1", 0, 1, {"soft": _EITHER}) for x in self.extras),
-        ]  # fmt: skip
+        extras = [
+            Parameter(f"{name}_fraction", f"{name} volume fraction", "1", 0, 1, soft=_EITHER)
+            for name in self.extras
+        ]
         return [
-            *(Parameter(*fields, **options) for *fields, options in parameters),  # type: ignore
-            absorbers.VESSEL_RADIUS,
+            *_ALWAYS,
+            # The light measures this product, and its factors only in the second order.
+            replace(_MELANIN, high=darkest * thick),
+            replace(_THICKNESS, low=thin, high=thick),
+            *extras,
             *self.scattering.parameters(basis, forward),
         ]
 
     def optics(self, p: Values, basis: Basis, forward: Forward) -> dict[str, Dual]:
         blueness = basis["log_blueness"]
-        background = p["background"] + p["background_blue"] * basis["steep"]
+        background = reduce(add, (p[name] * basis[name] for name in _BACKGROUNDS))
         melanin = p["melanin_thickness"] / p["thickness"] * MELANOSOME_MUA_500
         epidermis = background + melanin * (p["melanin_power"] * blueness).exp()
 
@@ -96,8 +115,24 @@ class Skin(Medium):
         for name in self.extras:
             dermis = dermis + p[f"{name}_fraction"] * basis[name]
 
-        layers = {"mua_epidermis": epidermis, "mua_dermis": dermis, "thickness": p["thickness"]}
-        return layers | {"mua": dermis} | self.scattering.optics(p, basis)
+        thickness = p["thickness"] * (p["epidermal_scattering"].log() * _LOOKS_THICKER).exp()
+        thin, thick = forward.bounds["thickness"]
+        layers = {"mua_epidermis": epidermis, "mua_dermis": dermis, "mua": dermis}
+        layers["thickness"] = thickness.clip(thin * 1.000001, thick * 0.999999)
+        return layers | self.scattering.optics(p, basis)
+
+    def adjust(self, log_r: Dual, p: Values, optics: Values, slopes: Mapping[str, Array]) -> Dual:
+        """The first-order effect of an epidermis that scatters unlike the dermis.
+
+        It takes its share, by path length, of R's sensitivity to musp, and it screens the dermis.
+        """
+        above, below = slopes["mua_epidermis"], slopes["mua_dermis"]
+        share = namespace(above).clip(above / (above + below - 1e-9), 0, 1)
+        depth = optics["musp"] * optics["thickness"]
+        sensitivity = _BY_PATH * optics["musp"].value * slopes["musp"] * share
+        contrast = p["epidermal_scattering"].log()
+        screening = depth / (depth + 1.0) * (contrast * -_SCREENS)
+        return log_r + screening + contrast * sensitivity
 
     def derived(self, p: Values, basis: Basis) -> dict[Quantity, Dual]:
         haemoglobin = p["blood_fraction"] * WHOLE_BLOOD
@@ -119,7 +154,8 @@ class Skin(Medium):
         """Fill in typical lightly pigmented skin, and accept ``melanosome_fraction``."""
         typical = {"so2": 0.7, "blood_fraction": 0.02, "thickness": 0.01, "vessel_radius": 0.0015}
         typical |= {"musp500": 35.0, "scatter_power": 1.4, "melanin_power": MELANIN_POWER}
-        typical |= {"background": 0.2, "background_blue": 0.2}
+        typical["epidermal_scattering"] = 1.0
+        typical |= dict.fromkeys(_BACKGROUNDS, 0.1)
         typical |= {f"{x}_fraction": {"water": 0.65, "lipid": 0.1}[x] for x in self.extras}
         filled = {**typical, **self.fixed, **values}
         if "melanin_thickness" not in filled:

@@ -60,11 +60,12 @@ def fit(
         raise InputError(f"forward must be a table, a network or Diffusion, not {forward!r}")
     sdd = distances("the spectra", spectra, forward.sdd)
     wavelength = spectra.coords.variables["wavelength"].values.astype(float)
+    sd = _noise(noise, spectra)
     if (np.diff(wavelength) < 0).any():
-        options = {"threads": threads, "cost": cost, "curves": curves, "progress": progress}
-        return fit(
-            spectra.sortby("wavelength"), forward, medium, reference, noise, device, **options
-        )
+        descending = (np.diff(wavelength) < 0).all()  # a view, where a copy would double the memory
+        order: Any = slice(None, None, -1) if descending else np.argsort(wavelength)
+        spectra, wavelength = spectra.isel(wavelength=order), wavelength[order]
+        sd = sd.isel(wavelength=order) if isinstance(sd, xr.Variable) else sd
 
     paper = choice("cost", cost, ("weighted", "paper")) == "paper"
     if paper and noise is not None:
@@ -73,16 +74,20 @@ def fit(
         "cpu" if device == "auto" and spectra.size < _GPU_WORTHWHILE else device
     )
     problem = _problem(forward, medium, reference, sdd, wavelength, paper, device)
-    signal, sd = _Rows(spectra.variable, leading), _noise(noise, spectra, leading)
+    signal = _Rows(spectra.variable, leading)
+    spread = _Rows(sd, leading) if isinstance(sd, xr.Variable) else sd
 
     count, points = math.prod(leading.values()), len(sdd) * len(wavelength)
     fits = len(wavelength) if medium.per_wavelength else 1
     results = Results(problem.model, count * fits, _curves(curves, problem))
-    size, workers = _batching(problem, count, points + 64 * fits, threads)
+    size, workers = _batching(
+        problem, count, points + 20 * problem.candidates.basins * fits, threads
+    )
 
     def run(start: int) -> None:
         rows = slice(start, min(start + size, count))
-        fit_batch(problem, signal[rows], sd[rows] if isinstance(sd, _Rows) else sd, results, start)
+        part = spread[rows] if isinstance(spread, _Rows) else spread
+        fit_batch(problem, signal[rows], part, results, start)
         if progress:
             progress(rows.stop - start)
 
@@ -146,25 +151,19 @@ class _Rows:
         return part.compute().data.reshape(-1, *self._spectrum)
 
 
-def _noise(noise: Any, spectra: xr.DataArray, leading: dict[Any, int]) -> _Rows | float | None:
+def _noise(noise: Any, spectra: xr.DataArray) -> xr.Variable | float | None:
+    """A relative noise, or standard deviations laid out as the spectra are."""
     if noise is None:
         return None
     if np.ndim(noise) == 0 and not isinstance(noise, xr.DataArray):
         return number("noise, as a fraction of the signal,", noise, 0, 1, above=True)
     try:
         if isinstance(noise, xr.DataArray):
-            if (
-                "wavelength" in noise.indexes
-                and not noise.indexes["wavelength"].is_monotonic_increasing
-            ):
-                noise = noise.sortby("wavelength")
-            variable = xr.align(spectra, noise, join="exact", copy=False)[1].variable
-            variable = variable.set_dims(dict(spectra.sizes))
-        else:
-            variable = xr.Variable(spectra.dims, np.broadcast_to(noise, spectra.shape))
+            aligned = xr.align(spectra, noise, join="exact", copy=False)[1]
+            return aligned.variable.set_dims(dict(spectra.sizes))
+        return xr.Variable(spectra.dims, np.broadcast_to(noise, spectra.shape))
     except ValueError:
         raise InputError("noise must have the dimensions and coordinates of the spectra") from None
-    return _Rows(variable, leading)
 
 
 def _curves(curves: bool | Collection[str], problem: Problem) -> list[str]:

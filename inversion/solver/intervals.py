@@ -12,6 +12,8 @@ from inversion.solver import noise
 from inversion.solver.objective import Linearised
 from inversion.solver.problem import Problem
 
+_FEWEST = 8  # wavelengths, below which noise and misfit cannot be told apart
+
 
 @dataclass(slots=True)
 class Misfit:
@@ -20,6 +22,7 @@ class Misfit:
     scale: Array  # the variance of a weighted point, raised for correlation between points
     white: Array  # the part of that variance which neighbours do not share
     systematic: Array  # the relative RMS of the residual beyond noise
+    local: Array  # the same without weights, which would hide a miss in one part of the spectrum
     shift: Array  # χ² of the instrument's modes beyond their number
     freedom: Array
 
@@ -33,16 +36,30 @@ def misfit(problem: Problem, at: Linearised, noise_known: bool) -> Misfit:
 
     per_band = noise.band_variance(problem.bands, residual, weight, problem.unknowns)
     white = _sum_of_squares(residual[:, 1:] - residual[:, :-1]) / (2 * count)
-    if residual.shape[1] == 1:
-        white = xp.ones_like(per_point)
-    beyond_noise = xp.maximum(per_point - white * (1 + 3 / xp.sqrt(freedom)), 0) * count
-    systematic = xp.sqrt(beyond_noise / _sum_of_squares(weight))
+    if residual.shape[1] < _FEWEST:
+        white = xp.ones_like(per_point) if noise_known else per_point
+    chance = 1 + 3 / xp.sqrt(freedom) + 8 / freedom
+    systematic = xp.sqrt(
+        xp.maximum(per_point - white * chance, 0) * count / _sum_of_squares(weight)
+    )
 
     scale = xp.maximum(xp.maximum(per_point, per_band), 1.0 if noise_known else 1e-6)
     shift = xp.zeros_like(scale)
     if at.modes is not None:
         shift = (at.modes[-1] ** 2).sum(axis=0) - at.modes.shape[1]
-    return Misfit(scale, white, systematic, shift, freedom * (np.inf if noise_known else 1.0))
+    local = systematic
+    if not noise_known and residual.shape[1] >= _FEWEST:
+        local = _shared_error(residual / xp.maximum(weight, 1e-30), count)
+    return Misfit(scale, white, systematic, local, shift, freedom * (np.inf if noise_known else 1))
+
+
+def _shared_error(residual: Array, count: Array) -> Array:
+    """The RMS of what points share with near neighbours, less three deviations for chance."""
+    xp = namespace(residual)
+    lag = max(residual.shape[1] // 100, 1)  # past a spectrometer's own smoothing
+    here, there = residual[:, lag:], residual[:, :-lag]
+    chance = xp.sqrt(_sum_of_squares((here - there) ** 2) / 12)
+    return xp.sqrt(xp.maximum((here * there).sum(axis=(0, 1)) - 3 * chance, 0) / count)
 
 
 def covariance(problem: Problem, at: Linearised, fit: Misfit) -> Array:

@@ -88,6 +88,8 @@ class Model:
         if self._rows is not None:
             value, slopes = value[self._rows], slopes[:, self._rows]
         log_r = chain(value, *zip(slopes, inputs, strict=True))
+        named = dict(zip(self.forward.inputs, slopes, strict=True))
+        log_r = self.medium.adjust(log_r, values, optics, named)
         if self.correction is not None and (columns is not None or not self.medium.per_wavelength):
             log_r = self.correction.apply(log_r, optics["mua"], optics["musp"], columns)
         return Prediction(values, optics, log_r, slopes, columns)

@@ -53,10 +53,9 @@ class Objective:
         self.modes, self.columns, self.linear = modes, columns, linear
         self._priors = [(i, *p.prior) for i, p in enumerate(model.free) if p.prior]
         if modes is not None:
-            count = modes.shape[1]
-            pairs = (modes.T[:, None] * modes.T).reshape(count**2, -1).astype(float)
-            precision = (pairs @ (weight * weight).astype(float)).reshape(count, count, -1)
-            self._mode_covariance = linalg.inverse(precision + model.xp.eye(count)[..., None])
+            rows, square = modes.T.astype(float), (weight * weight).astype(float)
+            precision = model.xp.stack([(rows * row) @ square for row in rows])
+            self._mode_covariance = linalg.inverse(precision + model.xp.eye(len(rows))[..., None])
 
     def reweighted(self, weight: Array) -> "Objective":
         return Objective(self.model, self.data, weight, self.modes, self.columns, self.linear)

@@ -39,7 +39,9 @@ def predict(
         raise InputError("a spectrum can be predicted only for a medium with a spectral model")
     model = Model(forward, medium, cm, nm, np)
     values = medium.complete(values)
-    check_keys(values, [p.name for p in model.parameters], "values", [p.name for p in model.free])
+    check_keys(values, [p.name for p in model.parameters], "values")
+    if missing := [f"{p.name} ({p.units})" for p in model.free if p.name not in values]:
+        raise InputError(f"give the sample's {', '.join(missing).replace(' (1)', '')}")
     arrays = xr.broadcast(*(_labelled(values[p.name]) for p in model.free))
     for p, x in zip(model.free, arrays, strict=True):
         for extreme in (x.values.min(), x.values.max()):

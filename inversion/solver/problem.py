@@ -15,7 +15,7 @@ from inversion.solver import noise
 from inversion.solver.levenberg import Schedule, minimise
 from inversion.solver.model import Model, tiles
 from inversion.solver.objective import Objective
-from inversion.solver.search import BASINS, Candidates
+from inversion.solver.search import Candidates
 from mcgpu.errors import InputError
 
 _BANDS = 16
@@ -51,17 +51,17 @@ class Problem:
         self.model = Model(forward, medium, sdd, wavelength, xp, instrument.correction)
         # Parameters with priors need no data.
         self.unknowns = sum(p.prior is None for p in self.model.free)
-        if len(sdd) * len(wavelength) <= self.unknowns:
+        if (points := len(sdd) * len(wavelength)) <= self.unknowns:
             raise InputError(
                 "mua and musp at each wavelength need three or more distances"
                 if medium.per_wavelength
-                else f"{self.unknowns} parameters need more than {len(sdd) * len(wavelength)} points"
+                else f"{self.unknowns} parameters need more than {points} points"
             )
         self.modes = None if paper else instrument.modes
         self.bands = xp.asarray(noise.bands(len(wavelength), max(_BANDS, 3 * self.unknowns)))
         self._band_mean = self.bands / self.bands.sum(axis=1, keepdims=True)
         self._banded = self.model.banded(self._band_mean)
-        self._candidates = Candidates(self._banded)
+        self.candidates = Candidates(self._banded)
         self._noise = noise.Estimator(len(wavelength), xp)
 
     def solve(
@@ -91,7 +91,7 @@ class Problem:
         overtaken = found.cost[other] < found.cost[:count]
         best, other = xp.where(overtaken, other, everyone), xp.where(overtaken, everyone, other)
         theta, rival = found.theta[:, best], found.theta[:, other]
-        distinct = xp.abs(self._log_musp(theta) - self._log_musp(rival)) > _DISTINCT
+        distinct = _distinct(self._place(theta), self._place(rival))
         margin = xp.where(distinct, found.cost[other] - found.cost[best], np.inf)
         return Solution(objective, theta, found.converged[best], rival, margin)
 
@@ -108,17 +108,15 @@ class Problem:
         if modes is not None:
             modes = _flat(self._band_mean @ modes.reshape(*self.model.shape, -1))
 
-        everyone = xp.arange(count)
-        starts = self._candidates.best(data, weight)
+        everyone, basins = xp.arange(count), self.candidates.basins
+        starts = self.candidates.best(data, weight)
         objective = Objective(self._banded, data, weight, modes, columns)
-        found = minimise(objective, starts, xp.tile(everyone, BASINS), _ON_BANDS)
+        found = minimise(objective, starts, xp.tile(everyone, basins), _ON_BANDS)
 
-        cost, log_musp = (
-            x.reshape(BASINS, count) for x in (found.cost, self._log_musp(found.theta))
-        )
-        cost = xp.where(xp.isfinite(cost), cost, 1e300)
+        cost = xp.where(xp.isfinite(found.cost), found.cost, 1e300).reshape(basins, count)
         best = cost.argmin(axis=0)
-        others = xp.where(xp.abs(log_musp - log_musp[best, everyone]) > _DISTINCT, cost, np.inf)
+        place = self._place(found.theta).reshape(-1, basins, count)
+        others = xp.where(_distinct(place, place[:, best, everyone][:, None]), cost, np.inf)
         rival, least = others.argmin(axis=0), cost[best, everyone]
         per_point = xp.maximum(least / max(len(data) - self.unknowns, 1), 1)
         contested = xp.flatnonzero(others.min(axis=0) - least < _CONTENDER * per_point)
@@ -140,10 +138,15 @@ class Problem:
             weights[:, tile] = _flat(noise.discounted(self.bands, residual, weight))
         return weights, uneven
 
-    def _log_musp(self, theta: Array) -> Array:
-        """Which branch a minimum is on."""
-        musp = self._banded.optics(theta)["musp"].value
-        return self.xp.broadcast_to(self.xp.log(musp.mean(axis=0)), theta.shape[1:])
+    def _place(self, theta: Array) -> Array:
+        """What tells minima apart: log musp, and any parameter that has basins of its own."""
+        musp = self._banded.optics(theta)["musp"].value.mean(axis=0)
+        rippled = [2 * x for x, p in zip(theta, self.model.free, strict=True) if p.basins > 1]
+        return self.xp.stack([self.xp.broadcast_to(self.xp.log(musp), theta.shape[1:]), *rippled])
+
+
+def _distinct(place: Array, other: Array) -> Array:
+    return (abs(place - other) > _DISTINCT).any(axis=0)
 
 
 def _flat(array: Array) -> Array:

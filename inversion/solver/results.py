@@ -96,7 +96,7 @@ class Results:
         return found
 
     def _with_limits(self, prediction: Prediction, covariance: Array) -> dict[str, Array]:
-        found = {}
+        found: dict[str, Array] = {}
         for quantity, x in _scalars(self.model, prediction).items():
             low, high = intervals.limits(quantity, x, covariance)
             found |= dict(
@@ -129,8 +129,8 @@ class Results:
                 add(quantity, side, scalars[quantity.name + side])
         for curve in medium.curves():
             for side in _SIDES:
-                if (values := self.curves.get(curve.name + side)) is not None:
-                    add(curve, side, values.reshape(*shape, -1), "wavelength")
+                if (stored := self.curves.get(curve.name + side)) is not None:
+                    add(curve, side, stored.reshape(*shape, -1), "wavelength")
         if "fitted" in self.curves:
             fitted = self.curves["fitted"].reshape(*shape, *spectrum.values())
             add(Quantity("fitted", "fitted spectrum", signal_units), "", fitted, *spectrum)
@@ -161,10 +161,11 @@ def gather_wavelengths(
             is_curve = name in results.curves
             variables[name] = x if is_curve else x.mean("wavelength", keep_attrs=True)
 
-    # A spectrum has its wavelengths' most serious status; a few masked ones do not count.
-    codes = results.scalars[-1].reshape(*rows.values()).astype(int)
-    masked = codes == status.BAD_DATA
-    worst = np.where(masked & (masked.mean(-1, keepdims=True) < 0.75), status.OK, codes).min(-1)
+    # A spectrum has its wavelengths' commonest problem, unless it is as rare as chance makes it.
+    codes = results.scalars[-1].reshape(*rows.values())
+    shares = np.stack([(codes == code).mean(axis=-1) for code in range(status.OK)], axis=-1)
+    shares[..., status.BAD_DATA] *= shares[..., status.BAD_DATA] > 0.75  # the rest are masked
+    worst = np.where(shares.sum(axis=-1) > 0.05, shares.argmax(axis=-1), status.OK)
     names = np.asarray(status.NAMES[worst], dtype=object)
     return variables | {"status": xr.Variable(tuple(leading), names, each["status"].attrs)}
 

@@ -1,13 +1,11 @@
 """The global search: every spectrum against a table of candidates, as a matrix product."""
 
+import math
+
 import numpy as np
 
 from inversion.kernels.lanes import Array, to_host
 from inversion.solver.model import Model, tiles
-
-# R rises and then falls with musp, so a spectrum can fit on either side of the peak. Candidates are
-# split by musp into this many basins, and the best of each is refined.
-BASINS = 3
 
 
 class Candidates:
@@ -15,15 +13,16 @@ class Candidates:
 
     def __init__(self, model: Model) -> None:
         xp = self.xp = model.xp
-        size = min(64 << len(model.free), 4096)
-        theta = xp.asarray(_spread(model, 2 * size))
-        optics = model.optics(theta)
-        covered = to_host(model.contains(optics).mean(axis=0))
-        musp = to_host(xp.broadcast_to(optics["musp"].value.mean(axis=0), covered.shape).copy())
-        kept = np.argsort(covered < 0.75, kind="stable")[: size - size % BASINS]
-        self.theta = theta[:, xp.asarray(kept[np.argsort(musp[kept], kind="stable")])]
+        size = min(16 << len(model.free), 512)  # of a basin
+        parts = min(math.prod(p.basins for p in model.free), 4)
+        pool = xp.asarray(_spread(model, 8 * size * parts))
+        basins = _basins(model, pool)
+        self.basins = len(basins)
+        self.theta = pool[:, xp.asarray(np.concatenate([np.resize(x, size) for x in basins]))]
 
-        log_r = model.predict(self.theta, jacobian=False).log_r.value.reshape(-1, len(kept))
+        log_r = model.predict(self.theta, jacobian=False).log_r.value.reshape(
+            -1, self.basins * size
+        )
         self._centre = log_r.mean(axis=1, keepdims=True)  # keeps single precision accurate
         log_r = log_r - self._centre
         self._terms = xp.concatenate([log_r * log_r, -2 * log_r])
@@ -34,12 +33,32 @@ class Candidates:
         square = weight * weight
         # Σ w² (f - y)² is w²·f² - 2 w²y·f, and a term that every candidate shares.
         terms = xp.concatenate([square, square * (data - self._centre)]).T
-        best = xp.empty((count, BASINS), dtype=np.int64)
+        best = xp.empty((count, self.basins), dtype=np.int64)
         for tile in tiles(xp, count, self._terms.shape[1] // 8):
             costs = terms[tile] @ self._terms
-            best[tile] = costs.reshape(len(costs), BASINS, -1).argmin(axis=2)
-        best += xp.arange(BASINS) * (self.theta.shape[1] // BASINS)
+            best[tile] = costs.reshape(len(costs), self.basins, -1).argmin(axis=2)
+        best += xp.arange(self.basins) * (self.theta.shape[1] // self.basins)
         return self.theta.take(best.T.ravel(), axis=1)
+
+
+def _basins(model: Model, pool: Array) -> list[np.ndarray]:
+    """Sort the members of ``pool`` that the forward model covers into basins of the cost.
+
+    R rises and then falls with musp, so a spectrum may fit below the peak, above it, or across it.
+    """
+    prediction = model.predict(pool, jacobian=False)
+    slope = to_host(prediction.slopes[model.forward.inputs.index("musp")].mean(axis=0))
+    covered = to_host(model.contains(prediction.optics).mean(axis=0))
+    kept = np.flatnonzero(covered >= min(0.75, np.quantile(covered, 0.75)))
+    basin = (slope.max(axis=0) > 0)[kept].astype(int) + (slope.min(axis=0) > 0)[kept]
+
+    if np.ptp(basin) == 0:  # the peak is out of reach, but a second start is cheap insurance
+        musp = np.broadcast_to(to_host(prediction.optics["musp"].value[0]), covered.shape)[kept]
+        basin = (musp > np.median(musp)).astype(int)
+    shares = to_host((pool - model.low) / (model.high - model.low))[:, kept]
+    for share, parameter in zip(shares, model.free, strict=True):
+        basin = basin * parameter.basins + (share * parameter.basins).astype(int)
+    return [kept[basin == label] for label in np.unique(basin)]
 
 
 def _spread(model: Model, count: int) -> np.ndarray:

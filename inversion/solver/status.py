@@ -65,7 +65,7 @@ def classify(
         ~(noise < _NOISIEST),
         (used & ~model.contains(at.prediction.optics)).any(axis=0),
         on_bound.any(axis=0),
-        ~(fit.systematic <= tolerated) | (fit.shift > _SHIFT),
+        ~(xp.maximum(fit.systematic, fit.local) <= tolerated) | (fit.shift > _SHIFT),
         ~converged,
         ambiguous,
         (wide[0] | wide[1])[0],

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+
+import inversion
+import mcgpu
+from inversion.kernels.lanes import on_device, to_host
+
+FAR = mcgpu.Probe.rings(sdd=[0.5, 1.0], width=0.02)
+
+
+def at(forward, *x):
+    return forward.log_reflectance(*(np.asarray(value, np.float32) for value in x))
+
+
+def test_agrees_with_direct_runs_between_its_nodes(ring_table):
+    mua, musp = np.array([0.3, 1.7, 4.1]), np.array([5.3, 21.0, 12.7])
+    direct = mcgpu.reflectance(
+        mua, musp / 0.1, 0.9, probe=ring_table.probe, photons=2 * 10**6, seed=5, method="direct"
+    )
+    difference = np.exp(at(ring_table, mua, musp)[0].T) / direct.reflectance - 1
+    noise = np.hypot(direct.reflectance_se / direct.reflectance, ring_table.error)
+    assert (abs(difference) < 4 * noise).all()
+    assert abs(difference.mean()) < 0.007
+
+
+def test_passes_through_a_smooth_model_with_its_derivatives(device):
+    xp, exact = on_device(device), inversion.Diffusion(FAR)
+    table = inversion.Table.from_surrogate(exact)
+    random = np.random.default_rng(0)
+    mua, musp = random.uniform([0, 12], [1, 90], (500, 2)).T.astype(np.float32)
+    mua[0] = 0
+    log_r, slopes = map(to_host, table.log_reflectance(xp.asarray(mua), xp.asarray(musp)))
+    expected, expected_slopes = exact.log_reflectance(mua, musp)
+    np.testing.assert_allclose(log_r, expected, atol=3e-4)
+    np.testing.assert_allclose(slopes[..., 1:], expected_slopes[..., 1:], rtol=0.02, atol=1e-3)
+
+
+def test_knows_its_domain_and_stays_finite_outside(ring_table):
+    mua, musp = np.float32([[0, 1, 60, 1, 1, 45], [2, 70, 10, 1, 90, 65]])
+    assert ring_table.contains(mua, musp).tolist() == [True, True, False, False, False, False]
+    log_r, slopes = ring_table.log_reflectance(mua, musp)
+    assert np.isfinite(log_r).all() and (slopes[0] < 0).all()
+    dim_far_away = np.float32([20]), np.float32([50])
+    assert not ring_table.contains(*dim_far_away) and ring_table.select([0]).contains(*dim_far_away)
+
+
+def test_the_papers_grid_is_outside_a_networks_domain_where_the_network_is():
+    table = inversion.Table.from_surrogate(inversion.Diffusion(FAR), **inversion.PAPER_GRID)
+    assert table.dataset.reflectance.shape == (2, 82, 66)
+    assert table.bounds == {"mua": (0, 200), "musp": (0.1, 150)}
+    assert table.contains(*np.float32([[1, 100], [50, 50]])).tolist() == [True, False]
+
+
+def test_is_cached_by_all_that_determines_it(monkeypatch):
+    options = {"mua": (0, 2), "musp": (2, 4), "shape": (8, 8), "photons": 20_000, "device": "cpu"}
+    first = inversion.Table.simulate(FAR, **options)
+    monkeypatch.setattr("mcgpu.methods.plan", lambda *_, **__: 1 / 0)
+    assert inversion.Table.simulate(FAR, **options).dataset.equals(first.dataset)
+    for change in ({"n": 1.4}, {"g": 0.8}, {"seed": 1}, {"photons": 10}, {"musp": (2, 5)}):
+        with pytest.raises(ZeroDivisionError):
+            inversion.Table.simulate(FAR, **options | change)
+
+
+def test_survives_saving(ring_table, tmp_path):
+    ring_table.save(tmp_path / "table.zarr")
+    loaded = inversion.Table.load(tmp_path / "table.zarr")
+    assert (loaded.probe, loaded.n, loaded.error) == (ring_table.probe, 1.33, ring_table.error)
+    np.testing.assert_array_equal(at(loaded, [1], [10])[0], at(ring_table, [1], [10])[0])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"g": 1.2}, "g must be"),
+        ({"mua": (-1, 5)}, "lowest mua"),
+        ({"musp": (0, 5)}, "lowest musp"),
+        ({"musp": (9, 5)}, "highest musp"),
+        ({"mua": 5}, "range"),
+        ({"shape": (10**5, 48)}, "nodes"),
+        ({"n": float("nan")}, "n must be"),
+    ],
+)
+def test_refuses_bad_input(options, cause):
+    with pytest.raises(mcgpu.InputError, match=cause):
+        inversion.Table.simulate(FAR, **options)

@@ -1,0 +1,238 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.optimize import least_squares
+
+import inversion
+import mcgpu
+import surrogate
+
+MEDIUM = inversion.Homogeneous()
+
+
+def test_recovers_noise_free_samples(ring_table, samples, device):
+    spectra, truth = samples(200, noise=0)
+    result = inversion.fit(spectra, ring_table, MEDIUM, device=device)
+    assert (result.status == "ok").all() and result.device.startswith(device)
+    np.testing.assert_allclose(result.concentration.sel(absorber="hb"), truth.hb, rtol=1e-3)
+    np.testing.assert_allclose(result.so2, truth.hbo2 / (truth.hbo2 + truth.hb), atol=1e-3)
+    np.testing.assert_allclose(result.total_haemoglobin, truth.hbo2 + truth.hb, rtol=1e-3)
+    for name, expected in (("mua", truth.mua), ("musp", truth.musp), ("fitted", spectra)):
+        np.testing.assert_allclose(result[name], expected, rtol=1e-3)
+    assert all("units" in x.attrs for name, x in result.items() if name != "status")
+
+
+@pytest.mark.parametrize("cost", ["weighted", "paper"])
+def test_ends_no_higher_than_scipy_started_at_the_truth(ring_table, samples, cost):
+    spectra, truth = samples(12, sdd=[0.24])
+    result = inversion.fit(spectra, ring_table, MEDIUM, cost=cost)
+    nm, scale = spectra.wavelength.values, np.log if cost == "weighted" else np.asarray
+    extinction = np.array([inversion.absorption(name, nm) for name in ("hbo2", "hb")])
+
+    def residual(x, measured):
+        optics = np.float32([x[:2] @ extinction, x[2] * (nm / 500) ** -x[3]])
+        return scale(np.exp(ring_table.log_reflectance(*optics)[0][1].astype(float))) - measured
+
+    starts = truth[["hbo2", "hb", "musp500", "scatter_power"]].to_array().values.T
+    for start, measured, ours in zip(
+        starts, scale(spectra.values[:, 0]), result.fitted.values[:, 0], strict=True
+    ):
+        theirs = least_squares(
+            residual, start, bounds=(0, [99, 99, 99, 4]), diff_step=1e-3, args=(measured,)
+        )
+        assert ((scale(ours) - measured) ** 2).sum() <= 2 * theirs.cost * (1 + 2e-4)
+
+
+@pytest.mark.parametrize("noise", [None, 0.05, "array"])
+def test_limits_hold_the_truth_and_match_the_scatter(ring_table, samples, device, noise):
+    spectra, truth = samples(1000, noise=0.05)
+    noise = 0.05 * truth.reflectance if noise == "array" else noise
+    result = inversion.fit(spectra, ring_table, MEDIUM, noise=noise, device=device)
+    truth["so2"] = truth.hbo2 / (truth.hbo2 + truth.hb)
+    for name in ("so2", "musp500", "scatter_power"):
+        z = (result[name] - truth[name]) / (result[f"{name}_high"] - result[f"{name}_low"]) * 3.92
+        assert 0.7 < z.std() < 1.05 and abs(z.mean()) < 0.25, name
+
+
+def test_finds_the_right_branch_or_says_that_it_cannot(ring_table, samples, device):
+    for sdd in ring_table.sdd:
+        spectra, truth = samples(400, sdd=[sdd])
+        result = inversion.fit(spectra, ring_table, MEDIUM, device=device)
+        wrong = abs(result.musp500 / truth.musp500 - 1) > 0.2
+        held = (result.musp500_low <= truth.musp500) & (truth.musp500 <= result.musp500_high)
+        assert (wrong & (result.status == "ok")).mean() <= 0.005
+        assert (result.status == "ok").mean() > 0.85 and held.mean() > 0.93
+
+
+def test_uneven_noise_is_found_and_weighed(ring_table, samples):
+    clean, truth = samples(200, noise=0)
+    sd = xr.DataArray([0.003, 0.01, 0.15], dims="sdd")
+    spectra = clean * (1 + sd * clean.copy(data=np.random.default_rng(1).normal(size=clean.shape)))
+    guessed, given = (
+        inversion.fit(spectra, ring_table, MEDIUM, noise=x) for x in (None, sd * clean)
+    )
+    errors = [(x.musp500 / truth.musp500 - 1).std() for x in (guessed, given)]
+    assert errors[0] < 1.3 * errors[1]
+
+
+def test_one_bad_spectrum_never_spoils_a_batch(ring_table, samples, device):
+    clean, _ = samples(9)
+    spectra = clean.copy()
+    spectra[0], spectra[1], spectra[2], spectra[3] = np.nan, 0, -clean[2], np.inf
+    spectra[4] = np.exp(2 * np.random.default_rng(0).normal(size=clean[4].shape))
+    spectra[5] = 1e30
+    spectra[6, :, 10:25] = np.nan
+    result, expected = (
+        inversion.fit(x, ring_table, MEDIUM, device=device) for x in (spectra, clean)
+    )
+    assert list(result.status.values[:5]) == ["bad-data"] * 5 and result.status[5] != "ok"
+    assert result.mua[:4].isnull().all() and result.so2[:4].isnull().all()
+    assert result.status[6] == "ok" and abs(result.so2[6] - expected.so2[6]) < 0.02
+    xr.testing.assert_allclose(result.isel(sample=[7, 8]), expected.isel(sample=[7, 8]), rtol=1e-4)
+
+
+def test_status_names_the_problem(ring_table, samples):
+    spectrum = samples(1, noise=0.003)[0][0]
+    nm = spectrum.wavelength
+
+    def status(spectrum, medium=MEDIUM):
+        return inversion.fit(spectrum, ring_table, medium).status.item()
+
+    def made(sdd=None, **values):
+        values = {"hbo2": 10, "hb": 0, "musp500": 20, "scatter_power": 1} | values
+        return inversion.predict(ring_table, MEDIUM, nm, sdd, **values).reflectance
+
+    assert status(made()) == status(made(hbo2=0)) == "ok"
+    assert status(made(), inversion.Homogeneous(bounds={"hbo2": (0, 8)})) == "at-bound"
+    assert status(spectrum * (1 - 0.3 * np.exp(-(((nm - 620) / 12) ** 2)))) == "poor-fit"
+    beyond = inversion.Homogeneous(fixed={"musp500": 1.2, "scatter_power": 1, "hb": 0})
+    assert status(made() / 20, beyond) == "outside-domain"
+
+    # With no absorber and a flat spectrum, nothing tells the two sides of R's peak apart.
+    flat = inversion.Homogeneous("hbo2", fixed={"scatter_power": 0, "hbo2": 0})
+    result = inversion.fit(
+        made([0.34], hbo2=0, musp500=5, scatter_power=0), ring_table, flat, noise=0.01
+    )
+    assert result.status == "ambiguous" and result.musp500_low < 5 < 10 < result.musp500_high
+
+
+def test_running_out_of_iterations_is_reported(ring_table, samples, monkeypatch):
+    from inversion.solver import problem
+
+    for name in ("_ON_BANDS", "_IN_FULL"):
+        monkeypatch.setattr(problem, name, problem.Schedule(1e-6, 1e-30, 3))
+    assert "unconverged" in inversion.fit(samples(20)[0], ring_table, MEDIUM).status.values
+
+
+def test_layout_batching_and_threads_change_nothing(ring_table, samples, monkeypatch):
+    spectra = samples(24)[0]
+    expected = inversion.fit(spectra, ring_table, MEDIUM)
+    grid = xr.DataArray(
+        spectra.values.reshape(4, 6, 3, -1), spectra.coords, ("x", "y", *spectra.dims[1:])
+    )
+    grid = grid.assign_coords(x=list("abcd"), so2=("y", np.arange(6)))
+    shuffled = grid.transpose("wavelength", "x", "sdd", "y").isel(wavelength=slice(None, None, -1))
+    monkeypatch.setattr("inversion.solver.fitting._CPU_BATCH", 2000)
+    done = []
+    result = inversion.fit(
+        shuffled, ring_table, MEDIUM, threads=2, curves=["mua"], progress=done.append
+    )
+    np.testing.assert_allclose(result.mua.values.reshape(24, -1), expected.mua, rtol=1e-3)
+    assert list(result.x) == list("abcd") and "so2_given" in result.coords and "musp" not in result
+    assert len(done) > 2 and sum(done) == 24
+
+    single = inversion.fit(spectra[3, 1], ring_table, MEDIUM)
+    assert single.fitted.dims == ("wavelength",) and single.status.ndim == 0
+
+
+def test_mua_and_musp_at_each_wavelength(ring_table, samples, device):
+    spectra, truth = samples(10, noise=0.003)
+    spectra[0, :, 5] = np.nan
+    gain = spectra[0].copy(data=np.random.default_rng(0).uniform(1, 9, spectra[0].shape))
+    reference = inversion.Reference(gain * truth.reflectance[1], truth.mua[1], truth.musp[1])
+    result = inversion.fit(
+        gain * spectra, ring_table, inversion.PerWavelength(), reference, device=device
+    )
+    ok = result.wavelength_status == "ok"
+    assert result.wavelength_status[0, 5] == "bad-data" and ok.mean() > 0.7
+    assert abs(result.musp / truth.musp - 1).median() < 0.01
+    assert abs(result.mua - truth.mua).where(ok).max() < 0.2
+    assert ((result.mua_low <= truth.mua) & (truth.mua <= result.mua_high)).mean() > 0.95
+    np.testing.assert_allclose(
+        result.fitted[1:], (gain * spectra).transpose(*result.fitted.dims)[1:], rtol=0.03
+    )
+
+
+def test_mie_spheres_and_vessels(ring_table, device):
+    medium = inversion.Homogeneous(scattering=inversion.Spheres((0.8, 1.3)), packaging=True)
+    truth = {"sphere_fraction": 0.004, "sphere_diameter": 1.04, "vessel_radius": 0.002}
+    sample = inversion.predict(
+        ring_table, medium, np.linspace(450, 650, 41), hbo2=20, hb=5, **truth
+    )
+    result = inversion.fit(sample.reflectance, ring_table, medium, device=device)
+    assert result.status == "ok"
+    for name, value in truth.items():
+        assert result[name].item() == pytest.approx(value, rel=0.01)
+
+
+def test_a_network_is_a_forward_model_and_g_is_fitted_only_as_far_as_the_data_allow(device):
+    network, medium = surrogate.load(), inversion.Homogeneous(g="fit")
+    values = {"hbo2": 20, "hb": 5, "musp500": 6, "scatter_power": 1, "g": 0.85}
+    spectra = inversion.predict(network, medium, np.linspace(450, 650, 41), **values).reflectance
+    every, one = (
+        inversion.fit(x, network, medium, noise=0.002, device=device)
+        for x in (spectra, spectra[-1])
+    )
+    assert every.g.item() == pytest.approx(0.85, abs=0.01) and every.g_high - every.g_low < 0.15
+    np.testing.assert_allclose(every.mus, every.musp / (1 - every.g), rtol=1e-5)
+    assert one.g_low <= 0.82 and one.g_high >= 0.95
+
+
+def test_precision_foretells_the_limits(ring_table):
+    values = {"hbo2": 10, "hb": 5, "musp500": 20, "scatter_power": 1}
+    nm = np.linspace(460, 660, 81)
+    told = inversion.precision(ring_table, MEDIUM, nm, noise=0.03, **values)
+    clean = inversion.predict(ring_table, MEDIUM, nm, **values).reflectance.expand_dims(n=500)
+    noisy = clean * (1 + 0.03 * np.random.default_rng(0).normal(size=clean.shape))
+    scatter = inversion.fit(noisy, ring_table, MEDIUM).so2.std().item()
+    assert (told.so2_high - told.so2_low).item() / 3.92 == pytest.approx(scatter, rel=0.12)
+    drifting = inversion.precision(ring_table, MEDIUM, nm, noise=0.03, drift=0.03, **values)
+    assert drifting.musp_mean_high > told.musp_mean_high
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "cause"),
+    [
+        (lambda x: x.values, {}, "must be a DataArray"),
+        (lambda x: x.drop_vars("wavelength"), {}, "dimension `wavelength`"),
+        (lambda x: x[..., [0, 0, 1, 2, 3]], {}, "given twice"),
+        (lambda x: x[:0], {}, "holds none"),
+        (lambda x: x.assign_coords(wavelength=x.wavelength / 1000), {}, "not at 0.46 nm"),
+        (lambda x: x.assign_coords(sdd=x.sdd * 10), {}, "mismatched distances: 1.4"),
+        (lambda x: x[:, 0].drop_vars("sdd"), {}, "`sdd` coordinate"),
+        (lambda x: x[:, 0, :4], {}, "4 parameters need more than 4 points"),
+        (lambda x: x, {"noise": -1}, "noise"),
+        (lambda x: x, {"noise": np.ones(7)}, "noise must have"),
+        (lambda x: x, {"cost": "papre"}, "did you mean 'paper'"),
+        (lambda x: x, {"curves": ["mu"]}, "unknown curve"),
+        (lambda x: x, {"device": "tpu"}, "device must be"),
+        (lambda x: x, {"reference": 1.0}, "must be a Reference"),
+    ],
+)
+def test_refuses_bad_input(ring_table, samples, change, options, cause):
+    with pytest.raises(mcgpu.InputError, match=cause):
+        inversion.fit(change(samples(2)[0]), ring_table, MEDIUM, **options)
+
+
+def test_fitting_never_imports_torch():
+    script = """
+import sys, inversion, surrogate
+values = dict(hbo2=9, hb=3, musp500=20, scatter_power=1)
+medium = inversion.Homogeneous()
+result = inversion.precision(surrogate.load(), medium, range(500, 600, 5), **values)
+assert result.status == "ok" and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)

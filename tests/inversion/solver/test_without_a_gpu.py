@@ -1,0 +1,118 @@
+"""The CuPy path, on a stand-in that refuses what CuPy refuses: stray NumPy arrays and calls."""
+
+import importlib.util
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import inversion
+from inversion.kernels.lanes import Kernel
+
+
+def unwrap(x):
+    if isinstance(x, np.ndarray):
+        raise TypeError("a host array met a device array")
+    if isinstance(x, list | tuple):
+        return type(x)(map(unwrap, x))
+    return x.get() if isinstance(x, OnDevice) else x
+
+
+def wrap(x):
+    if isinstance(x, list | tuple):
+        return type(x)(map(wrap, x))
+    return OnDevice(x) if isinstance(x, np.ndarray | np.generic) else x
+
+
+def lifted(function):
+    def call(*arguments, **options):
+        if any(getattr(x, "__array_ufunc__", 0) is None for x in arguments[1:2]):
+            return NotImplemented
+        return wrap(function(*unwrap(arguments), **{k: unwrap(v) for k, v in options.items()}))
+
+    return call
+
+
+class OnDevice:
+    def __init__(self, array):
+        self._array = np.asarray(array)
+
+    def get(self):
+        return self._array
+
+    def __iter__(self):
+        return map(wrap, self._array)
+
+    def __array__(self, *_, **__):
+        raise TypeError("a device array was read by the host")
+
+    def __array_ufunc__(self, ufunc, method, *arguments, **options):
+        return lifted(getattr(ufunc, method))(*arguments, **options)
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        found = getattr(self._array, name)
+        return lifted(found) if callable(found) else wrap(found)
+
+
+for _name in (
+    *(
+        f"{side}{x}"
+        for x in ("add", "sub", "mul", "truediv", "and", "or")
+        for side in ("", "r", "i")
+    ),
+    *("floordiv", "pow", "matmul", "neg", "abs", "invert", "lt", "le", "gt", "ge", "eq", "ne"),
+    *("getitem", "setitem", "len", "bool"),
+):
+    setattr(OnDevice, f"__{_name}__", lifted(getattr(np.ndarray, f"__{_name}__")))
+
+
+class StandIn:
+    cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (10**9, 10**9)))
+
+    def __init__(self):
+        self._real = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else np
+
+    def __getattr__(self, name):
+        getattr(self._real, name)
+        return lifted(getattr(np, name))
+
+    def asarray(self, x, *arguments, **options):
+        return wrap(np.array(x.get() if isinstance(x, OnDevice) else x, *arguments, **options))
+
+    def get_default_memory_pool(self):
+        return SimpleNamespace(free_bytes=lambda: 0)
+
+
+@pytest.mark.parametrize(
+    ("medium", "phantoms", "options"),
+    [
+        (inversion.Homogeneous(), 0, {}),
+        (inversion.Homogeneous(packaging=True, fixed={"hb": 3}), 1, {"cost": "paper"}),
+        (inversion.Homogeneous(scattering=inversion.Spheres((0.9, 1.0))), 8, {"noise": "array"}),
+        (inversion.PerWavelength(), 8, {}),
+    ],
+    ids=repr,
+)
+def test_gives_the_same_as_numpy(ring_table, samples, monkeypatch, medium, phantoms, options):
+    spectra, truth = samples(40, sdd=None if phantoms else [0.24])
+    spectra = spectra * truth.musp ** (0.1 * bool(phantoms))
+    spectra[-1], spectra[-2, :, :20] = np.nan, spectra[-2, :, :20] * (1 + 0.2 * (np.arange(20) % 2))
+    if phantoms:
+        known = (x[:phantoms] for x in (spectra, truth.mua, truth.musp))
+        options = options | {"reference": inversion.Reference(*known)}
+    if "noise" in options:
+        options = options | {"noise": 0.01 * spectra}
+    expected = inversion.fit(spectra, ring_table, medium, device="cpu", threads=1, **options)
+
+    monkeypatch.setitem(sys.modules, "cupy", StandIn())
+    monkeypatch.setattr("mcgpu.devices.resolve", lambda device: device)
+    monkeypatch.setattr("mcgpu.devices.describe", lambda device, threads: device)
+    monkeypatch.setattr(Kernel, "launch", lambda kernel, *arguments: kernel(*unwrap(arguments)))
+    table = inversion.Table(ring_table.dataset)
+    result = inversion.fit(spectra, table, medium, device="cuda", **options)
+    assert result.device == "cuda"
+    xr.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-4)
