@@ -28,11 +28,13 @@ def plot_fit(
 ) -> Figure:
     """One spectrum: measured and fitted, the residual, and μa and μs′ with their 95% bands."""
     figure = _sized(figure, 13, 3, layout="none")  # fixed margins draw faster
-    figure.subplots(
-        1,
-        4,
-        gridspec_kw={"left": 0.065, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36},
-    )
+    if not figure.axes:
+        margins = {"left": 0.065, "right": 0.99, "bottom": 0.17, "top": 0.9, "wspace": 0.36}
+        figure.subplots(1, 4, gridspec_kw=margins)
+    for ax in figure.axes:  # making axes costs more than drawing on them, so a report reuses them
+        for curve in [*ax.lines, *ax.collections]:
+            curve.remove()
+        ax.relim()
     _draw_fit(figure.axes, result, result["measured"] if measured is None else measured)
     return figure
 
@@ -51,6 +53,8 @@ def _draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) 
         residuals.plot(wavelength, 100 * (data[i] / fitted[i] - 1), color=colour, lw=0.8)
     if several and (data > 0).any():
         _logarithmic(spectra)
+    elif spectra.get_yscale() == "log":
+        spectra.set_yscale("linear")
     spectra.legend(
         fontsize=8,
         loc="lower left",
@@ -89,7 +93,7 @@ def plot_series(
     """
     rows = as_rows(result)
     found = {estimate.name: estimate for estimate in estimates(rows)}
-    varied = [name for name, e in found.items() if not (e.low == e.high).all()] or list(found)
+    varied = [name for name, e in found.items() if (e.low < e.high).any()] or list(found)
     varied.sort(key=lambda name: name not in ("so2", "blood_fraction", "melanosome_fraction"))
     shown = [found[choice("quantity", name, found)] for name in names or varied[:_MAX_PANELS]]
     across = min(3, len(shown))
@@ -192,7 +196,8 @@ def _colours(count: int) -> Any:
 
 
 def _logarithmic(ax: Axes) -> None:
-    ax.set_yscale("log")
+    if ax.get_yscale() != "log":
+        ax.set_yscale("log")
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = ax.get_ylim()
     narrow = FuncFormatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "235" else "")

@@ -28,6 +28,7 @@ def render(result: xr.Dataset, title: str, plots: int) -> str:
     rows = as_rows(result)
     status = rows["status"].values.astype(object)
     listed, drawn = _choose(status, _MAX_ROWS), _choose(status, plots)
+    canvas = Figure()
     ok = int((status == "ok").sum())
     partial = "{} of {} spectra are shown, flagged ones by preference; {}."
     return Template(Path(__file__).with_name("page.html").read_text("utf-8")).substitute(
@@ -42,7 +43,7 @@ def render(result: xr.Dataset, title: str, plots: int) -> str:
         series=_image(plot_series(result, figure=Figure()), "Each estimate, for every spectrum")
         if len(status) > 1
         else "",
-        fits="\n".join(_fit(rows, i) for i in drawn),
+        fits="\n".join(_fit(rows, i, canvas) for i in drawn),
         fits_note=partial.format(len(drawn), len(status), "<code>--plots</code> sets how many")
         * (len(drawn) < len(status)),
         provenance=_provenance(result.attrs),
@@ -107,10 +108,10 @@ def _table(rows: xr.Dataset, listed: list[int], drawn: list[int]) -> str:
     )
 
 
-def _fit(rows: xr.Dataset, i: int) -> str:
+def _fit(rows: xr.Dataset, i: int, canvas: Figure) -> str:
     heading = f'<h3 id="fit-{i}">{_name(rows, i)}: {_status(rows["status"].values[i])}</h3>'
     return heading + _image(
-        plot_fit(rows.isel(row=i), figure=Figure()), "The fit, its residual, μa and μs′"
+        plot_fit(rows.isel(row=i), figure=canvas), "The fit, its residual, μa and μs′"
     )
 
 

@@ -249,6 +249,8 @@ def stack(batches: Sequence[Batch], grid: np.ndarray, sdd: Sequence[float]) -> x
         "time": ("sample", times, {"units": "s"}),
     }
     units = {_RATIO: "1", _RATE: "counts/ms", _BARE: "as in the files"}[batches[0].kind]
+    if all(batch.doubtful_time for batch in batches):
+        units = "as in the files, per ms"
     return xr.DataArray(values, coords, ("sample", "sdd", "wavelength"), attrs={"units": units})
 
 

@@ -19,7 +19,7 @@ _MEDIA = {"homogeneous": "Homogeneous", "skin": "Skin", "per-wavelength": "PerWa
 _TABLE_KEYS = ("mua", "musp", "shape")
 _FORWARDS = {
     "table": ("file", *_TABLE_KEYS, "photons", "seed"),
-    "network": ("file",),
+    "network": ("file", "bounds", "photons", "seed"),
     "network-table": ("file", *_TABLE_KEYS),
     "diffusion": (),
 }
@@ -88,6 +88,8 @@ class Optics:
         if "file" in options:
             load = inversion.Table.load if kind == "table" else surrogate.load
             stored = load(folder.path(options.pop("file"), "forward"))
+            if options and kind != "network-table":
+                raise InputError(f"forward: a stored {kind} takes no {', '.join(options)}")
         elif missing := [key for key in ("probe", "n") if key not in config]:
             raise InputError(f"the key {missing[0]!r} is missing")
         probe = Probe.from_config(config["probe"]) if "probe" in config else stored.probe
@@ -124,6 +126,8 @@ class Optics:
                 self.probe, self.n, self.phase or self.g, **self.options, **run
             )
         network = self.stored
+        if self.kind == "network":
+            run |= self.options
         if network is None and self.layered:
             network = surrogate.two_layer(self.probe, n=self.n, g=self.g, **run)
         elif network is None:
@@ -134,8 +138,10 @@ class Optics:
 
     def as_kind(self, kind: str) -> "Optics":
         """The same probe and tissue under another kind of model, keeping the options that apply."""
+        if kind == self.kind:
+            return self
         shared = (kind == "table") == (self.kind == "table")
-        options = {key: value for key, value in self.options.items() if key in _FORWARDS[kind]}
+        options = {k: v for k, v in self.options.items() if k in _TABLE_KEYS and "table" in kind}
         return replace(self, kind=kind, options=options, stored=self.stored if shared else None)
 
 
