@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inversion.kernels.lanes import Array
-from inversion.media.dual import ONE, Dual, chain
+from mcgpu.dual import ONE, Dual, chain
 
 TERMS = ("x", "y", "x²", "xy", "y²")
 _REACH = 1.25  # the polynomial is followed this far, in half-widths of the phantoms' range
@@ -76,10 +76,10 @@ class Correction:
         cx, cy, cxx, cxy, cyy = at_columns(self.coefficients, columns)
         along_x, along_y = cx + cxx * x.value + cxy * y.value, cy + cyy * y.value
         value = log_r.value + along_x * x.value + along_y * y.value
-        if not (mua.partials or musp.partials):
-            return Dual(value, log_r.partials)
-        along_x = (along_x + cxx * x.value) * x.partials[0]
-        along_y = (along_y + cyy * y.value + cxy * x.value) * y.partials[0]
+        if not (mua.slopes or musp.slopes):
+            return Dual(value, log_r.slopes)
+        along_x = (along_x + cxx * x.value) * x.slopes[0]
+        along_y = (along_y + cyy * y.value + cxy * x.value) * y.slopes[0]
         return chain(value, (ONE, log_r), (along_x, mua), (along_y, musp))
 
 

@@ -8,10 +8,10 @@ from inversion.calibration.correction import FORMS, Form
 from inversion.calibration.gain import Calibration, gain_modes, phantom_inputs
 from inversion.calibration.reference import Reference, distances
 from inversion.forward.base import Forward
-from inversion.media.dual import Dual
 from inversion.solver.model import at_distances
 from inversion.solver.noise import bands
 from mcgpu import storage
+from mcgpu.dual import Dual
 from mcgpu.errors import InputError
 
 _FOLDS = 20

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from inversion.kernels.lanes import namespace
 from inversion.media.base import Parameter
-from inversion.media.dual import Dual, chain
 from mcgpu.config import choice
+from mcgpu.dual import Dual, chain
 from mcgpu.errors import InputError
 
 # The unit in which each built-in absorber's concentration is given.

@@ -12,8 +12,8 @@ import numpy as np
 
 from inversion.forward.base import Forward
 from inversion.kernels.lanes import Array
-from inversion.media.dual import Dual
 from mcgpu.config import check_keys
+from mcgpu.dual import Dual
 from mcgpu.errors import InputError, number
 
 Basis = Mapping[str, Array]  # fixed spectra, each of shape (wavelength, any)

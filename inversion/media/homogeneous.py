@@ -13,8 +13,8 @@ from inversion.forward.base import Forward, absorption_limit, homogeneous_inputs
 from inversion.kernels.lanes import namespace
 from inversion.media import absorbers as spectra
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Values
-from inversion.media.dual import Dual
 from inversion.media.scattering import MARGIN, Spheres, musp_range, scatterer
+from mcgpu.dual import Dual
 from mcgpu.errors import InputError, number
 
 Absorber = str | xr.DataArray

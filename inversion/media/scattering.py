@@ -14,8 +14,8 @@ from inversion.forward.base import Forward
 from inversion.kernels.lanes import namespace
 from inversion.media.absorbers import require_range
 from inversion.media.base import Basis, Parameter, Values
-from inversion.media.dual import Dual, chain
 from mcgpu.config import build, check_keys, choice
+from mcgpu.dual import Dual, chain
 from mcgpu.errors import InputError, number
 from mcgpu.model import Phase
 

@@ -14,8 +14,8 @@ from inversion.kernels.lanes import Array, namespace
 from inversion.media import absorbers
 from inversion.media.absorbers import MELANIN_POWER, MELANOSOME_MUA_500, WHOLE_BLOOD
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Values
-from inversion.media.dual import Dual
 from inversion.media.scattering import MARGIN, PowerLaw
+from mcgpu.dual import Dual
 from mcgpu.errors import InputError, number
 
 # Bloodless skin absorbs more in the blue, by a law that published baselines disagree on. In the red

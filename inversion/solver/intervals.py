@@ -7,10 +7,10 @@ import numpy as np
 from inversion.kernels import linalg
 from inversion.kernels.lanes import Array, namespace
 from inversion.media.base import Quantity
-from inversion.media.dual import Dual
 from inversion.solver import noise
 from inversion.solver.objective import Linearised
 from inversion.solver.problem import Problem
+from mcgpu.dual import Dual
 
 _FEWEST = 8  # wavelengths, below which noise and misfit cannot be told apart
 
@@ -142,7 +142,7 @@ def limits(quantity: Quantity, x: Dual, covariance: Array) -> tuple[Array, Array
     """Limits for ``x``, given a covariance that is already scaled to 95%."""
     xp = namespace(x.value)
     variance: Array = (1.96 * quantity.ripple * x.value) ** 2 if quantity.ripple else 0.0
-    partials = list(x.partials.items())
+    partials = list(x.slopes.items())
     for place, (i, slope) in enumerate(partials):
         row = slope * covariance[i, i]
         for j, other in partials[:place]:

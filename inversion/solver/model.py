@@ -16,7 +16,7 @@ from inversion.calibration.correction import Correction
 from inversion.forward.base import Forward, match
 from inversion.kernels.lanes import Array
 from inversion.media.base import Medium
-from inversion.media.dual import ONE, Dual, chain
+from mcgpu.dual import ONE, Dual, chain
 
 
 @dataclass(slots=True)

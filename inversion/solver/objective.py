@@ -87,7 +87,7 @@ class Objective:
             slope_weight = slope_weight * (1 + residual)
         residual *= weight.reshape(shape)
         for i in range(size):
-            xp.multiply(prediction.log_r.partials[i], slope_weight, points[i])
+            xp.multiply(prediction.log_r.slopes[i], slope_weight, points[i])
         points = points.reshape(size + 1, *weight.shape)
 
         amplitudes = None

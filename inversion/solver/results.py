@@ -12,11 +12,11 @@ import xarray as xr
 from inversion.calibration.correction import at_columns
 from inversion.kernels.lanes import Array, to_host
 from inversion.media.base import Parameter, Quantity
-from inversion.media.dual import Dual
 from inversion.solver import intervals, status
 from inversion.solver.model import Model, Prediction, tiles
 from inversion.solver.objective import Linearised
 from inversion.solver.problem import Problem, Solution
+from mcgpu.dual import Dual
 
 Sizes = Mapping[Any, int]
 

@@ -79,7 +79,7 @@ def test_derivatives_match_finite_differences(medium):
         step = 2e-3 * span * (np.arange(len(span)) == i)[:, None]
         above, below = (model.predict(theta + sign * step).log_r.value for sign in (1, -1))
         np.testing.assert_allclose(
-            log_r.partials[i] * step[i], (above - below) / 2, 0.01, 1e-5, err_msg=parameter.name
+            log_r.slopes[i] * step[i], (above - below) / 2, 0.01, 1e-5, err_msg=parameter.name
         )
 
 

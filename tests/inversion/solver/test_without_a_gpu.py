@@ -1,6 +1,8 @@
 """The CuPy path, on a stand-in that refuses what CuPy refuses: stray NumPy arrays and calls."""
 
+import copy
 import importlib.util
+import inspect
 import sys
 from types import SimpleNamespace
 
@@ -9,6 +11,8 @@ import pytest
 import xarray as xr
 
 import inversion
+import mcgpu
+import surrogate
 from inversion.kernels.lanes import Kernel
 
 
@@ -42,6 +46,9 @@ class OnDevice:
     def get(self):
         return self._array
 
+    def __array_namespace__(self, api_version=None):
+        return sys.modules["cupy"]
+
     def __iter__(self):
         return map(wrap, self._array)
 
@@ -71,16 +78,29 @@ for _name in (
 
 
 class StandIn:
+    __name__ = "stand-in"
+    ndarray = type("ndarray", (), {})
     cuda = SimpleNamespace(runtime=SimpleNamespace(memGetInfo=lambda: (10**9, 10**9)))
 
     def __init__(self):
         self._real = importlib.import_module("cupy") if importlib.util.find_spec("cupy") else np
 
     def __getattr__(self, name):
-        getattr(self._real, name)
-        return lifted(getattr(np, name))
+        found = getattr(np, name)
+        if isinstance(found, type) or not callable(found):
+            return found
+        # array-api-compat fills in the standard's names that CuPy lacks or takes differently.
+        real = found if name in ("astype", "concat", "unstack") else getattr(self._real, name)
 
-    def asarray(self, x, *arguments, **options):
+        def call(*arguments, **options):
+            options.pop("device", None)
+            if inspect.isfunction(real):
+                inspect.signature(real).bind(*arguments, **options)
+            return lifted(found)(*arguments, **options)
+
+        return call
+
+    def asarray(self, x, *arguments, device=None, **options):
         return wrap(np.array(x.get() if isinstance(x, OnDevice) else x, *arguments, **options))
 
     def get_default_memory_pool(self):
@@ -106,13 +126,22 @@ def test_gives_the_same_as_numpy(ring_table, samples, monkeypatch, medium, phant
         options = options | {"reference": inversion.Reference(*known)}
     if "noise" in options:
         options = options | {"noise": 0.01 * spectra}
-    expected = inversion.fit(spectra, ring_table, medium, device="cpu", threads=1, **options)
+    compare(monkeypatch, spectra, inversion.Table(ring_table.dataset), medium, options)
 
+
+def test_skin_gives_the_same_as_numpy(monkeypatch):
+    probe = mcgpu.Probe.rings(sdd=[0.04, 0.14], width=0.02, n_above=1.452)
+    network, skin = surrogate.two_layer(probe, n=1.4, g=0.8), inversion.Skin()
+    sample = inversion.predict(network, skin, np.linspace(470, 720, 40), so2=[0.3, 0.9])
+    compare(monkeypatch, sample.reflectance, copy.deepcopy(network), skin, {"noise": 0.01})
+
+
+def compare(monkeypatch, spectra, forward, medium, options):
+    expected = inversion.fit(spectra, forward, medium, device="cpu", threads=1, **options)
     monkeypatch.setitem(sys.modules, "cupy", StandIn())
     monkeypatch.setattr("mcgpu.devices.resolve", lambda device: device)
     monkeypatch.setattr("mcgpu.devices.describe", lambda device, threads: device)
     monkeypatch.setattr(Kernel, "launch", lambda kernel, *arguments: kernel(*unwrap(arguments)))
-    table = inversion.Table(ring_table.dataset)
-    result = inversion.fit(spectra, table, medium, device="cuda", **options)
+    result = inversion.fit(spectra, forward, medium, device="cuda", **options)
     assert result.device == "cuda"
     xr.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-4)

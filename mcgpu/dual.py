@@ -1,0 +1,91 @@
+"""Arrays that carry their derivatives, so that each formula is written without them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from array_api_compat import array_namespace
+
+Array = Any
+ONE = 1.0  # an input's slope along itself, by which nothing is multiplied
+
+
+@dataclass(slots=True)
+class Dual:
+    """An array, and its derivative with respect to each input, by name or number, that moves it."""
+
+    value: Array
+    slopes: dict[Any, Array] = field(default_factory=dict)
+
+    __array_ufunc__ = None  # makes `array * dual` call `__rmul__`
+
+    def __add__(self, other: Dual | Array) -> Dual:
+        if isinstance(other, Dual):
+            return chain(self.value + other.value, (ONE, self), (ONE, other))
+        return Dual(self.value + other, self.slopes)
+
+    def __mul__(self, other: Dual | Array) -> Dual:
+        if isinstance(other, Dual):
+            return chain(self.value * other.value, (other.value, self), (self.value, other))
+        return self.chain(self.value * other, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Dual | Array) -> Dual:
+        return self + other * -1.0
+
+    def __rsub__(self, other: Array) -> Dual:
+        return self * -1.0 + other
+
+    def __truediv__(self, other: Dual) -> Dual:
+        reciprocal = 1 / other.value
+        value = self.value * reciprocal
+        return chain(value, (reciprocal, self), (-value * reciprocal, other))
+
+    def chain(self, value: Array, derivative: Array) -> Dual:
+        """A function of this array, given its value and its derivative."""
+        return chain(value, (derivative, self))
+
+    def exp(self) -> Dual:
+        value = array_namespace(self.value).exp(self.value)
+        return self.chain(value, value)
+
+    def log(self) -> Dual:
+        return self.chain(array_namespace(self.value).log(self.value), 1 / self.value)
+
+    def sqrt(self) -> Dual:
+        root = array_namespace(self.value).sqrt(self.value)
+        return self.chain(root, 0.5 / root)
+
+    def clip(self, low: float, high: float) -> Dual:
+        """Level, and so without slope, beyond the limits."""
+        xp = array_namespace(self.value)
+        value = xp.minimum(xp.maximum(self.value, low), high)
+        return self.chain(value, xp.astype(value == self.value, value.dtype))
+
+    def at_least(self, low: float) -> Dual:
+        """Floored at ``low``. The slope is kept, so that a solver can find its way back."""
+        xp = array_namespace(self.value)
+        return Dual(xp.where(self.value < low, low, self.value), self.slopes)
+
+    def mean(self) -> Dual:
+        """The mean along the first axis, which is kept."""
+        xp = array_namespace(self.value)
+
+        def mean(x: Array) -> Array:
+            return x if isinstance(x, float) else xp.mean(x, axis=0, keepdims=True)
+
+        return Dual(mean(self.value), {key: mean(slope) for key, slope in self.slopes.items()})
+
+
+def chain(value: Array, *arguments: tuple[Array, Dual]) -> Dual:
+    """The chain rule, for a function's ``value`` and its derivative along each argument."""
+    slopes: dict[Any, Array] = {}
+    for derivative, argument in arguments:
+        for key, slope in argument.slopes.items():
+            term = (
+                slope if derivative is ONE else derivative if slope is ONE else derivative * slope
+            )
+            slopes[key] = slopes[key] + term if key in slopes else term
+    return Dual(value, slopes)
