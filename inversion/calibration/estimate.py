@@ -42,7 +42,7 @@ def calibrate(reference: Reference, forward: Forward) -> Calibration:
     # knows well. This is the error expected for each e-fold beyond the phantoms' range.
     mismatch = 0.2 / (1 + sdd * reference.musp.mean()) ** 2.5
     errors = {name: share * reference.drift for name, share in _ASSUMED.items()}
-    errors |= {"mua_error": 0.0, "musp_error": 0.0}
+    errors |= {"mua_error": 0.0, "musp_error": 0.0, "unexplained": 0.0}
     form = FORMS[0]
     if len(reference) > 1:
         form, left_out = _cross_validate(excess, terms, wavelength)
@@ -171,7 +171,7 @@ def _measure_errors(
 ) -> dict[str, float]:
     """Split left-out residuals into their likeliest sources, as standard deviations.
 
-    A phantom's errors are its gain's modes, wrong scales of its own mua and musp, and noise.
+    A phantom's errors are its gain's modes, wrong scales of its own mua and musp, and a rest.
     """
     phantoms, count = left_out.shape[:2]
     residual = np.nan_to_num(_in_bands(left_out)).reshape(phantoms, -1, 1)
@@ -183,13 +183,13 @@ def _measure_errors(
     }
     for name, slope in per_log.items():
         sources[f"{name}_error"] = _in_bands(slope).reshape(phantoms, -1, 1)
-    sources["noise"] = np.eye(residual.shape[1])[None]
+    sources["unexplained"] = np.eye(residual.shape[1])[None]
     shapes = np.stack(np.broadcast_arrays(*(x @ np.swapaxes(x, 1, 2) for x in sources.values())))
 
     # The fixed point of the likelihood of variance components.
     variance = np.full(len(sources), np.mean(residual**2) + 1e-12)
     for _ in range(40):
-        inverse = np.linalg.inv(np.tensordot(variance, shapes, 1) + 1e-10 * sources["noise"])
+        inverse = np.linalg.inv(np.tensordot(variance, shapes, 1) + 1e-10 * sources["unexplained"])
         pull = inverse @ residual
         seen = np.tensordot(shapes, pull @ np.swapaxes(pull, 1, 2), 3)
         variance *= seen / (np.tensordot(shapes, inverse, 3) + 1e-30)

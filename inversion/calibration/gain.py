@@ -74,6 +74,7 @@ class Instrument:
         self.correction: Correction | None = None
         self.property_errors: dict[str, float] = {}
         self._mismatch: Array | None = None
+        self.unexplained = 0.0  # the relative error that left-out phantoms showed, of no known form
         self._xp = xp
         if calibration is None:
             return
@@ -90,6 +91,7 @@ class Instrument:
         self.description = calibration.describe()
         self.log_gain, self._mismatch = on_device("log_gain"), on_device("mismatch")[..., None]
         self._ranges = on_device("log_musp_range"), on_device("log_r_range")
+        self.unexplained = attrs["unexplained"]
         self.log_reference = self._ranges[1].mean(axis=0)
         self.property_errors = {x: e for x in ("mua", "musp") if (e := attrs[f"{x}_error"])}
         if attrs["correction"] != "none":

@@ -1,5 +1,6 @@
 """The covariance of fitted parameters, from every source of error, and 95% limits from it."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,9 +40,14 @@ def misfit(problem: Problem, at: Linearised, noise_known: bool) -> Misfit:
     if residual.shape[1] < _FEWEST:
         white = xp.ones_like(per_point) if noise_known else per_point
     chance = 1 + 3 / xp.sqrt(freedom) + 8 / freedom
-    systematic = xp.sqrt(
-        xp.maximum(per_point - white * chance, 0) * count / _sum_of_squares(weight)
+    in_points = (per_point - white * chance) * count
+    groups = residual.shape[0] * len(problem.bands)  # means over bands show a smaller error
+    in_bands = (
+        (per_band - white * (1 + 2 / groups**0.5))
+        * groups
+        * (residual.shape[1] > 2 * len(problem.bands))
     )
+    systematic = xp.sqrt(xp.maximum(xp.maximum(in_points, in_bands), 0) / _sum_of_squares(weight))
 
     scale = xp.maximum(xp.maximum(per_point, per_band), 1.0 if noise_known else 1e-6)
     shift = xp.zeros_like(scale)
@@ -113,7 +119,7 @@ def _systematic_pulls(problem: Problem, at: Linearised, fit: Misfit) -> Array:
     # visibly misses also errs in the depth of absorption bands, where the fit has hidden it.
     contrast = (by_distance * (log_r - log_r.mean(axis=1, keepdims=True))).sum(axis=2)
     smooth = [
-        offset * model.forward.error,
+        offset * math.hypot(model.forward.error, instrument.unexplained),
         contrast * xp.hypot(model.forward.error, 2 * fit.systematic),
     ]
     smooth += [(by_distance * error).sum(axis=2) for error in instrument.mismatch(at.prediction)]
