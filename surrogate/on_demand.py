@@ -4,6 +4,7 @@ import shutil
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from mcgpu.cache import cache_path, source_digest
@@ -67,7 +68,8 @@ def _shipped(name: str, probe: Probe, **fixed: float) -> Network | None:
         return None
     if any(network.space.layers[0][key] != value for key, value in fixed.items()):
         return None
-    return network.at_distances(probe.sdd)
+    matches = np.isclose(np.array(probe.sdd)[:, None], network.sdd, rtol=1e-6, atol=0)
+    return network.select(matches.argmax(axis=1)) if matches.any(axis=1).all() else None
 
 
 def _cached(recipe: recipes.Recipe, device: str, threads: int | None, progress: bool) -> Network:

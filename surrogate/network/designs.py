@@ -11,7 +11,7 @@ import numpy as np
 from array_api_compat import array_namespace, device
 
 from mcgpu import diffusion
-from surrogate.network.dual import Array, Dual
+from mcgpu.dual import Array, Dual
 from surrogate.network.examples import Examples, Floats
 from surrogate.network.space import Space
 

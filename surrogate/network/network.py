@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -13,13 +13,13 @@ from array_api_compat import array_namespace, device, is_cupy_array
 from numpy.typing import ArrayLike, NDArray
 
 from mcgpu.config import choice
+from mcgpu.dual import ONE, Array, Dual
 from mcgpu.errors import InputError, number
 from mcgpu.model import Probe
 from mcgpu.model.tissue import LIMITS
 from mcgpu.variables import attributes
 from surrogate.network.accuracy import measure, model_error, summary
 from surrogate.network.designs import SCALINGS, Design, constants
-from surrogate.network.dual import Array, Dual
 from surrogate.network.examples import Examples, read_campaign
 from surrogate.network.perceptron import Weights, forward
 from surrogate.network.space import Space
@@ -108,7 +108,7 @@ class Network:
         xp, shape = array_namespace(like), (1 + len(varied), len(like), len(self.probe.sdd))
         result = xp.empty(shape, dtype=xp.float32)
         for block in _blocks(like, CPU_BLOCK):
-            x = {k: Dual(v[block], {k: 1.0} if k in varied else {}) for k, v in given.items()}
+            x = {k: Dual(v[block], {k: ONE} if k in varied else {}) for k, v in given.items()}
             if "mus" in x:
                 x["musp"] = x["mus"] * (1 - self.space.layer(0, {**x, "musp": None})["g"])
             if not extrapolate:
@@ -145,27 +145,24 @@ class Network:
         like, rows = flat[self.inputs[0]], (1 + len(x), len(self.probe.sdd))
         result = xp.empty((*rows, like.shape[0]), dtype=xp.float32, device=device(like))
         for block in _blocks(like, CPU_BLOCK):
-            log_r = self._evaluate({k: Dual(v[block], {k: 1.0}) for k, v in flat.items()})
+            log_r = self._evaluate({k: Dual(v[block], {k: ONE}) for k, v in flat.items()})
             for row, values in enumerate([log_r.value, *(log_r.slopes[k] for k in self.inputs)]):
                 result[row, :, block] = values
         result = xp.reshape(result, (*rows, *points[0].shape))
         return result[0, ...], result[1:, ...]
 
-    def at_distances(self, sdd: Sequence[float]) -> Network | None:
-        """The same network for some of its distances, or None if it lacks one."""
-        matches = np.isclose(np.array(sdd)[:, None], self.sdd, rtol=1e-6, atol=0)
-        if not matches.any(axis=1).all():
-            return None
-        rows, design, (matrix, bias) = matches.argmax(axis=1), self.design, self.weights[-1]
+    def select(self, index: ArrayLike) -> Network:
+        """The same network for the distances ``sdd[index]`` alone."""
+        rows, design, (matrix, bias) = np.asarray(index), self.design, self.weights[-1]
+        probe = replace(self.probe, sdd=tuple(self.sdd[rows].tolist()))
         design = replace(
             design,
-            space=replace(self.space, probe=replace(self.probe, sdd=tuple(sdd))),
+            space=replace(self.space, probe=probe),
             output_shift=design.output_shift[rows],
             output_scale=design.output_scale[rows],
         )
-        return replace(
-            self, design=design, weights=[*self.weights[:-1], (matrix[rows], bias[rows])]
-        )
+        weights = [*self.weights[:-1], (matrix[rows], bias[rows])]
+        return replace(self, design=design, weights=weights)
 
     def check(self, reference: xr.Dataset | str | PathLike[str]) -> Network:
         """A copy whose ``accuracy`` is measured on an independent campaign, within the domain."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from array_api_compat import array_namespace
 
-from surrogate.network.dual import Array
+from mcgpu.dual import Array
 
 Weights = Sequence[tuple[Array, Array]]
 """Each layer's matrix ``(..., outputs, inputs)`` and bias ``(..., outputs, 1)``."""

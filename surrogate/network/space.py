@@ -9,9 +9,9 @@ from typing import Any
 
 from array_api_compat import array_namespace
 
+from mcgpu.dual import Array
 from mcgpu.errors import InputError
 from mcgpu.model import Probe
-from surrogate.network.dual import Array
 
 PROPERTIES = ("mua", "musp", "g", "thickness", "n")
 ROUNDING = 1e-6

@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from sklearn.ensemble import RandomForestRegressor
 
+from mcgpu.dual import Array
 from surrogate.network.designs import Paper
-from surrogate.network.dual import Array
 from surrogate.network.examples import Floats
 from surrogate.network.perceptron import Weights, forward
 from surrogate.studies.setup import Setup

@@ -134,10 +134,9 @@ def test_using_a_model_does_not_import_torch():
 
 def test_some_of_the_distances(trained):
     network = trained["physics"]
-    part = network.at_distances([0.3, 0.16])
+    part = network.select([8, 1])
     np.testing.assert_allclose(part.predict(**POINT), network.predict(**POINT)[:, [8, 1]], 1e-5)
     assert part.probe.sdd == (0.3, 0.16)
-    assert network.at_distances([0.15]) is None
 
 
 @DESIGNS
