@@ -87,16 +87,14 @@ def main():
     row("fit, one core, every output", f"{ours * 1e6:.1f} µs a spectrum")
     row("  status ok", f"{(result.status == 'ok').mean().item():.1%}")
     for name, exact in (("finite differences", False), ("exact Jacobian", True)):
-        seconds, costs = best_time(lambda exact=exact: scipy_loop(table, spectra[:200], exact), 2)
-        excess = result.residual.values[:200] ** 2 * len(WAVELENGTH) / costs - 1
+        seconds, costs = best_time(lambda exact=exact: scipy_loop(table, spectra[:1000], exact), 1)
+        excess = result.residual.values[:1000] ** 2 * len(WAVELENGTH) / costs - 1
         row(
             f"SciPy loop, {name}",
-            f"{seconds / 200 * 1e6:.0f} µs: fit is {seconds / 200 / ours:.0f}× faster",
+            f"{seconds / 1000 * 1e6:.0f} µs: fit is {seconds / 1000 / ours:.0f}× faster",
         )
-        row(
-            "  our cost over SciPy's, highest and lowest",
-            f"{excess.max():+.1e}, {excess.min():+.1e}",
-        )
+        lower, higher = (excess < -1e-3).mean(), (excess > 1e-3).mean()
+        row("  our cost is over 0.1% lower, higher", f"in {lower:.1%}, {higher:.1%} of fits")
     single = [
         best_time(lambda one=one: inversion.fit(one, table, MEDIUM), 1)[0] for one in spectra[:100]
     ]

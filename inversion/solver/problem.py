@@ -19,7 +19,7 @@ from inversion.solver.search import Candidates
 from mcgpu.errors import InputError
 
 _BANDS = 16
-_ON_BANDS = Schedule(damping=1e-3, tolerance=0.1, iterations=20)
+_ON_BANDS = Schedule(damping=1e-4, tolerance=0.02, iterations=20)
 _IN_FULL = Schedule(damping=1e-6, tolerance=2e-3, iterations=100)
 _DISTINCT = 0.1  # minima whose log musp differs by less are one minimum
 _CONTENDER = 50  # a rival is refined if, on the bands, it costs less than this many points more
@@ -76,6 +76,10 @@ class Problem:
             self.model, _flat(data), _flat(weight), self.modes, columns, self.paper
         )
         if not self.paper and columns is None:
+            if len(contested):  # the noise must be judged from the better of the two
+                first, second = (objective.gram(x[:, contested], contested) for x in (theta, rival))
+                swap = contested[second[-1, -1] < first[-1, -1]]
+                theta[:, swap], rival[:, swap] = rival[:, swap], theta[:, swap]
             weight, uneven = self._weights(objective, theta, everyone, noise_known)
             objective = objective.reweighted(weight)
             if uneven.any():  # the first estimate came from a fit that the noisiest points had led

@@ -13,10 +13,11 @@ class Candidates:
 
     def __init__(self, model: Model) -> None:
         xp = self.xp = model.xp
-        size = min(16 << len(model.free), 512)  # of a basin
+        size = min(64 << len(model.free), 1024)  # of a basin
         parts = min(math.prod(p.basins for p in model.free), 4)
-        pool = xp.asarray(_spread(model, 8 * size * parts))
+        pool = xp.asarray(_spread(model, 4 * size * parts))
         basins = _basins(model, pool)
+        size //= parts
         self.basins = len(basins)
         self.theta = pool[:, xp.asarray(np.concatenate([np.resize(x, size) for x in basins]))]
 

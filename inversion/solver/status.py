@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from inversion.kernels import linalg
 from inversion.kernels.lanes import Array
 from inversion.solver.intervals import Misfit
 from inversion.solver.objective import Linearised
@@ -33,6 +34,7 @@ RIVAL_MARGIN = 9.0  # in χ²: a rival within three standard deviations is not r
 _NOISIEST = 0.5  # relative RMS
 _MISFIT = 0.02  # relative RMS beyond noise, which real instruments reach on known phantoms
 _SHIFT = 36.0  # in χ²
+_PUSH = 4.0  # in χ²: a bound matters if the fit would gain this much by crossing it
 _WIDEST = 0.3
 
 
@@ -48,10 +50,6 @@ def classify(
     """The position in ``STATUS`` for each spectrum."""
     xp, model = problem.xp, problem.model
     used = at.weight.reshape(*model.shape, -1).any(axis=0)
-    hard_low, hard_high = xp.asarray([[not s for s in p.soft] for p in model.free]).T[..., None]
-    near = 1e-7 * (model.high - model.low)
-    on_bound = (hard_low & (theta <= model.low + near)) | (hard_high & (theta >= model.high - near))
-
     # Absorption too weak to dim the farthest detector is as good as zero.
     negligible = {"mua_mean": 0.02 / float(model.sdd.max()), "musp_mean": 0.0}
     wide = [
@@ -64,7 +62,7 @@ def classify(
     problems = [
         ~(noise < _NOISIEST),
         (used & ~model.contains(at.prediction.optics)).any(axis=0),
-        on_bound.any(axis=0),
+        _held_back(problem, at, theta, fit),
         ~(xp.maximum(fit.systematic, fit.local) <= tolerated) | (fit.shift > _SHIFT),
         ~converged,
         ambiguous,
@@ -72,3 +70,18 @@ def classify(
         xp.ones_like(converged),
     ]
     return xp.stack(problems).argmax(axis=0)
+
+
+def _held_back(problem: Problem, at: Linearised, theta: Array, fit: Misfit) -> Array:
+    """Whether a bound that is not an answer in itself keeps the fit from a clearly better one."""
+    xp, model = problem.xp, problem.model
+    hard_low, hard_high = xp.asarray([[not s for s in p.soft] for p in model.free]).T[..., None]
+    near = 1e-7 * (model.high - model.low)
+    on_bound = (hard_low & (theta <= model.low + near)) | (hard_high & (theta >= model.high - near))
+    if not on_bound.any():
+        return on_bound[0]
+    gram = at.gram()
+    least = xp.where(hard_low & on_bound, -1e30, model.low - theta)
+    most = xp.where(hard_high & on_bound, 1e30, model.high - theta)
+    gain = linalg.bounded_step(gram, xp.full(len(fit.scale), 1e-9), least, most)[1]
+    return on_bound.any(axis=0) & ~(gain < _PUSH * fit.scale)

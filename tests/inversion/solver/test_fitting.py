@@ -106,6 +106,9 @@ def test_status_names_the_problem(ring_table, samples):
         return inversion.predict(ring_table, MEDIUM, nm, sdd, **values).reflectance
 
     assert status(made()) == status(made(hbo2=0)) == "ok"
+    flat = made(scatter_power=[0] * 40)
+    flat = flat * (1 + 0.01 * np.random.default_rng(0).normal(size=flat.shape))
+    assert (inversion.fit(flat, ring_table, MEDIUM).status == "ok").mean() > 0.9
     assert status(made(), inversion.Homogeneous(bounds={"hbo2": (0, 8)})) == "at-bound"
     assert status(spectrum * (1 - 0.3 * np.exp(-(((nm - 620) / 12) ** 2)))) == "poor-fit"
     beyond = inversion.Homogeneous(fixed={"musp500": 1.2, "scatter_power": 1, "hb": 0})
@@ -188,7 +191,7 @@ def test_a_network_is_a_forward_model_and_g_is_fitted_only_as_far_as_the_data_al
     )
     assert every.g.item() == pytest.approx(0.85, abs=0.01) and every.g_high - every.g_low < 0.15
     np.testing.assert_allclose(every.mus, every.musp / (1 - every.g), rtol=1e-5)
-    assert one.g_low <= 0.82 and one.g_high >= 0.95
+    assert one.g_low < 0.85 < one.g_high and one.g_high - one.g_low > 0.15
 
 
 def test_precision_foretells_the_limits(ring_table):
