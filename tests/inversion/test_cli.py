@@ -193,3 +193,18 @@ def test_a_recording_of_skin_is_fitted_with_the_shipped_network():
     rows = pd.read_csv("out/results.csv")
     assert rows["time (s)"].tolist() == [0, 10, 20]
     np.testing.assert_allclose(rows.so2, so2, atol=0.005)
+
+
+@pytest.mark.parametrize("choice", [{"forward": "network-table"}, {"forward": None, "g": "fit"}])
+def test_the_shipped_network_serves_as_a_table_or_with_g_fitted(choice):
+    probe = mcgpu.Probe.rings([0.14, 0.24, 0.34], n_above=1.452)
+    values = {"hbo2": [10], "musp500": 15, "scatter_power": 1}
+    medium, wavelength = inversion.Homogeneous(["hbo2"]), np.arange(450, 651, 4)
+    made = inversion.predict(surrogate.half_space(probe), medium, wavelength, **values)
+    made.reflectance.to_dataframe().to_csv("spectra.csv")
+    Path("s.yaml").write_text(
+        yaml.safe_dump(STUDY | choice | {"probe": probe.to_config(), "reference": None})
+    )
+    result = inversion.Study.read("s.yaml").fit()
+    np.testing.assert_allclose(result.concentration, 10, rtol=0.01)
+    assert ("g" in result) == ("g" in choice)
