@@ -33,6 +33,16 @@ def test_independently_simulated_subjects(
         assert holds(result, name, truth[name]).all()
 
 
+def test_skin_that_the_model_does_not_describe_exactly(benchmark_script, network):
+    script = benchmark_script("skin")
+    subjects = script.hard_subjects(3, 300_000, "cpu")
+    spectra, phantom = next(script.as_measured(subjects))
+    result = inversion.fit(spectra, network, inversion.Skin(), phantom)
+    assert abs(result.so2 - subjects.so2).max() < 0.05
+    for name in ("so2", "blood_fraction", "melanin_thickness"):
+        assert holds(result, name, subjects[name]).all()
+
+
 def test_melanins_exponent_does_not_bias_the_result(network):
     skin = inversion.Skin()
     sample = inversion.predict(
