@@ -6,9 +6,10 @@ seed_everything: 0
 model:
   design: paper
   hidden: [10, 30, 80, 50]
-  learning_rate: 0.01
+  learning_rate: 0.02
+  weight_decay: 0.01
 data:
   test: 0.1
   validation: 0.0
 trainer:
-  max_epochs: 50  # of 100 steps each
+  max_epochs: 80  # of 100 steps each

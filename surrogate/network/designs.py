@@ -182,7 +182,11 @@ class Paper(Design):
     def log_reflectance(self, x: Inputs, y: Dual) -> Dual:
         share = _sigmoid(y.value)
         scaled = y.chain(share, share * (1 - share))
-        return (scaled * self.output_scale + self.output_shift).at_least(1e-30).log()
+        return self.unscaled(scaled).at_least(1e-30).log()
+
+    def unscaled(self, scaled: Array) -> Array:
+        """R, from its value on [0, 1]."""
+        return scaled * self.output_scale + self.output_shift
 
     def _output_scaling(self, examples: Examples) -> tuple[Floats, Floats]:
         return examples.reflectance.min(1), np.maximum(np.ptp(examples.reflectance, axis=1), 1e-30)

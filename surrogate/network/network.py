@@ -27,7 +27,7 @@ from surrogate.network.space import Space
 if TYPE_CHECKING:
     import xarray as xr
 
-CPU_BLOCK, CPU_TILE, GPU_BLOCK = 8192, 1024, 2**19
+CPU_BLOCK, CPU_TILE, GPU_BLOCK = 8192, 512, 2**19
 """Cases at a time. On a CPU, a block's features and a tile's activations fit the cache."""
 
 PER_UNIT = {"mua": "1/cm", "mus": "1/cm", "musp": "1/cm", "thickness": "1/cm^3"}

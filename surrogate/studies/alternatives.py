@@ -1,5 +1,6 @@
 """The other models that the paper names, and diffusion theory, on the same cases."""
 
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -9,9 +10,9 @@ from matplotlib.figure import Figure
 from mcgpu import diffusion
 from mcgpu.errors import InputError
 from surrogate.network.designs import Paper
-from surrogate.network.examples import Floats
+from surrogate.network.examples import Examples, Floats
 from surrogate.studies.figures import parity, scaled
-from surrogate.studies.setup import Setup
+from surrogate.studies.setup import Predictor, Setup
 
 
 def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
@@ -20,19 +21,20 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
     from surrogate.studies.djinn import djinn
 
     (shallow,) = setup.train([(Paper(setup.space), setup.training)], hidden=[])
-    predictions = {
-        "diffusion theory": _diffusion(setup),
-        "no hidden layer": shallow.reflectance_of(setup.test),
+    models: dict[str, Predictor] = {
+        "diffusion theory": partial(_diffusion, setup),
+        "no hidden layer": shallow.reflectance_of,
         "gradient boosting": _boosting(setup),
         "DJINN": djinn(setup),
-        **{name: network.reflectance_of(setup.test) for name, network in setup.both().items()},
+        **{name: network.reflectance_of for name, network in setup.both().items()},
     }
-    table = pd.DataFrame(setup.row(name, predicted) for name, predicted in predictions.items())
+    table = pd.DataFrame(setup.row(name, predict) for name, predict in models.items())
 
     figure = Figure(figsize=(12, 7.4), layout="constrained")
     r, panels = setup.test.reflectance, figure.subplots(2, 3).flat
-    for (name, predicted), error, axes in zip(predictions.items(), table.nmae, panels, strict=True):
+    for (name, predict), error, axes in zip(models.items(), table.nmae, panels, strict=True):
         title = f"{name}: NMAE {error:.4f}"
+        predicted = predict(setup.test)
         points = parity(axes, scaled(r, r), scaled(predicted, r), setup.space.probe.sdd, title)
     figure.supxlabel("simulated R, scaled to [0, 1] at each distance")
     figure.supylabel("predicted R, scaled alike")
@@ -40,14 +42,14 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
     return table, figure
 
 
-def _diffusion(setup: Setup) -> Floats:
-    probe, x = setup.space.probe, setup.test.x
+def _diffusion(setup: Setup, cases: Examples) -> Floats:
+    probe, x = setup.space.probe, cases.x
     a = diffusion.boundary_factor(float(setup.space.layers[0]["n"]) / probe.n_above)
     musp, sdd = np.maximum(x["musp"], 1e-9), np.array(probe.sdd)[:, None]
     return np.exp(diffusion.log_reflectance(x["mua"], musp, sdd, a)[0])
 
 
-def _boosting(setup: Setup) -> Floats:
+def _boosting(setup: Setup) -> Predictor:
     """scikit-learn's regressor with its defaults, one for each distance."""
     from sklearn.ensemble import GradientBoostingRegressor
     from sklearn.multioutput import MultiOutputRegressor
@@ -55,5 +57,5 @@ def _boosting(setup: Setup) -> Floats:
     design = Paper(setup.space).fit(setup.training)
     features, targets = design.encode(setup.training)
     model = MultiOutputRegressor(GradientBoostingRegressor(random_state=setup.seed))
-    predicted = model.fit(features.T, targets.T).predict(design.encode(setup.test)[0].T).T
-    return predicted * design.output_scale + design.output_shift
+    model.fit(features.T, targets.T)
+    return lambda cases: design.unscaled(model.predict(design.encode(cases)[0].T).T)

@@ -12,9 +12,9 @@ from sklearn.ensemble import RandomForestRegressor
 
 from mcgpu.dual import Array
 from surrogate.network.designs import Paper
-from surrogate.network.examples import Floats
+from surrogate.network.examples import Examples, Floats
 from surrogate.network.perceptron import Weights, forward
-from surrogate.studies.setup import Setup
+from surrogate.studies.setup import Predictor, Setup
 
 TREES, DEPTH = 3, 5
 
@@ -27,19 +27,24 @@ class _Linear(Paper):
         return (y - targets) ** 2
 
 
-def djinn(setup: Setup) -> Floats:
-    """The mean prediction for the test cases of one trained network for each tree."""
+def djinn(setup: Setup) -> Predictor:
+    """The mean prediction of one trained network for each tree."""
     # Max-abs scaling keeps the inputs positive, so that they pass through a ReLU unchanged.
     design = _Linear(setup.space, "max-abs").fit(setup.training)
     features, targets = design.encode(setup.training)
     forest = RandomForestRegressor(TREES, max_depth=DEPTH, random_state=setup.seed)
     forest.fit(features.T, targets.T.squeeze())
-    random, outputs = np.random.default_rng(setup.seed), []
-    for tree in forest.estimators_:
-        start = from_tree(tree.tree_, len(targets), random)
-        (network,) = setup.train([(design, setup.training)], start=start)
-        outputs.append(forward(network.weights, design.activation, design.encode(setup.test)[0])[0])
-    return np.mean(outputs, axis=0) * design.output_scale + design.output_shift
+    random = np.random.default_rng(setup.seed)
+    starts = [from_tree(tree.tree_, len(targets), random) for tree in forest.estimators_]
+    networks = [setup.train([(design, setup.training)], start=start)[0] for start in starts]
+
+    def predict(cases: Examples) -> Floats:
+        outputs = [
+            forward(n.weights, design.activation, design.encode(cases)[0])[0] for n in networks
+        ]
+        return design.unscaled(np.mean(outputs, axis=0))
+
+    return predict
 
 
 def from_tree(tree: Any, outputs: int, random: np.random.Generator) -> Weights:

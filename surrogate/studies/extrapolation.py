@@ -25,14 +25,18 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
     figure = Figure(figsize=(13, 12), layout="constrained")
     whole, sdd, rows = setup.cases.reflectance, setup.space.probe.sdd, []
     for (name, design), panels in zip(designs.items(), figure.subplots(4, 4), strict=True):
-        networks = setup.train([(design, training) for training, _ in splits])
-        for edge, (_, test), network, axes in zip(PUBLISHED, splits, networks, panels, strict=True):
+        networks = setup.train([(design, training) for training, _, _ in splits])
+        for edge, (_, held, test), network, axes in zip(
+            PUBLISHED, splits, networks, panels, strict=True
+        ):
             r, predicted = test.reflectance, network.reflectance_of(test)
             errors = abs(predicted[r > 0] / r[r > 0] - 1)
             row = {"model": name, "edge": edge, "cases": len(test), "published": PUBLISHED[edge]}
             row["nmae"] = nmae(predicted, r, whole)
             row["nmae_of_noise"] = nmae(r + NOISE * test.se, r, whole)
-            rows.append({**row, "median": np.median(errors), "p95": np.percentile(errors, 95)})
+            row |= {"median": np.median(errors), "p95": np.percentile(errors, 95)}
+            row["nmae_held_out"] = nmae(network.reflectance_of(held), held.reflectance, whole)
+            rows.append(row)
             title = f"{name}\n{edge}: NMAE {row['nmae']:.4f}"
             points = parity(axes, scaled(r, whole), scaled(predicted, whole), sdd, title)
     figure.supxlabel("simulated R, with each distance of the campaign scaled to [0, 1]")
@@ -41,8 +45,8 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
     return pd.DataFrame(rows), figure
 
 
-def _split(setup: Setup, edge: str) -> tuple[Examples, Examples]:
-    """The campaign less its outermost tenth, and the test cases in that tenth."""
+def _split(setup: Setup, edge: str) -> tuple[Examples, Examples, Examples]:
+    """The campaign less its outermost tenth, that tenth, and the test cases that lie in it."""
 
     def outwards(examples: Examples) -> Floats:
         x = examples.x
@@ -54,4 +58,5 @@ def _split(setup: Setup, edge: str) -> tuple[Examples, Examples]:
     test = pool[outwards(pool) > limit]
     if not len(test):
         raise InputError(f"no test case lies in the campaign's tenth of {edge}")
-    return setup.cases[outwards(setup.cases) <= limit], test
+    beyond = outwards(setup.cases) > limit
+    return setup.cases[~beyond], setup.cases[beyond], test

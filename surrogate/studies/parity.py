@@ -13,11 +13,11 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
     columns = figure.subplots(2, 2, sharey="row").T
     for (name, network), (top, bottom) in zip(setup.both().items(), columns, strict=True):
         predicted = network.reflectance_of(setup.test)
-        rows.append(row := setup.row(name, predicted))
+        rows.append(row := setup.row(name, network.reflectance_of))
         title = f"{name}: NMAE {row['nmae']:.4f}"
         parity(top, scaled(simulated, simulated), scaled(predicted, simulated), sdd, title)
         top.set(xlabel="simulated R, scaled to [0, 1]", ylabel="predicted R, scaled alike")
-        title = f"relative error: median {row['median']:.1%}, 95th percentile {row['p95']:.1%}"
+        title = f"median error {row['median']:.1%}, 95th percentile {row['p95']:.1%}"
         points = parity(bottom, simulated, predicted, sdd, title)
         bottom.set(xscale="log", yscale="log")
         bottom.set(xlabel="simulated R (1/cm²)", ylabel="predicted R (1/cm²)")

@@ -1,6 +1,6 @@
 """What the studies share: the cases, and training many networks as one batch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from mcgpu.config import read_yaml
 from mcgpu.errors import InputError, whole
-from surrogate.network.accuracy import measure
+from surrogate.network.accuracy import measure, nmae
 from surrogate.network.designs import Design, Paper, Physics
 from surrogate.network.examples import Examples, Floats, read_campaign, survey
 from surrogate.network.network import Network
@@ -18,6 +18,8 @@ from surrogate.training.data import split
 from surrogate.training.fitting import CONFIGS, torch_device
 from surrogate.training.module import Surrogate, as_network, new_layers, weights_of
 from surrogate.training.soap import Soap, schedule
+
+Predictor = Callable[[Examples], Floats]
 
 PAPERS, OURS = "the paper's network", "our network"
 BATCH = 256
@@ -46,7 +48,8 @@ class Setup:
             raise InputError("the studies need a campaign of half-spaces that vary mua, mus and g")
         self.cases = Examples.of(campaign, self.space)
         parts = split(len(self.cases), test=0.1, validation=0, seed=self.seed)
-        self.training, self.test = self.cases[parts["train"]], self.cases[parts["test"]]
+        self.training, self.held_out = self.cases[parts["train"]], self.cases[parts["test"]]
+        self.test = self.held_out
         self.independent = reference is not None
         if self.independent:
             self.test = Examples.of(read_campaign(reference), self.space).within(self.space)
@@ -56,11 +59,12 @@ class Setup:
         """The paper's network and ours, each trained on nine tenths of the campaign."""
         return {name: self.train([(d, self.training)])[0] for name, d in self.designs.items()}
 
-    def row(self, model: str, predicted: Floats) -> dict[str, Any]:
-        """The accuracy of predictions for the test cases."""
-        figures = measure(predicted, self.test)
+    def row(self, model: str, predict: Predictor) -> dict[str, Any]:
+        """A model's accuracy on the test cases, and by the paper's protocol on a held-out tenth."""
+        figures = measure(predict(self.test), self.test)
         shown = ("nmae", "nmae_of_noise", "median", "p95", "beyond_noise", "rms_of_noise")
-        return {"model": model, **{name: figures.get(name, np.nan) for name in shown}}
+        row = {"model": model, **{name: figures.get(name, np.nan) for name in shown}}
+        return {**row, "nmae_held_out": nmae(predict(self.held_out), self.held_out.reflectance)}
 
     def train(
         self,
@@ -99,7 +103,9 @@ class Setup:
             [torch.stack(p).detach().to(device).requires_grad_() for p in zip(*layer, strict=True)]
             for layer in zip(*starts, strict=True)
         ]
-        settings = Surrogate(**read_yaml(CONFIGS[_CONFIG[kind.name]])["model"])
+        settings = Surrogate(
+            **read_yaml(CONFIGS["paper" if isinstance(kind, Paper) else "default"])["model"]
+        )
         parameters = [p for layer in weights for p in layer]
         optimizer = Soap(parameters, settings.learning_rate, settings.weight_decay)
         rates = schedule(optimizer, self.steps)
@@ -117,6 +123,3 @@ class Setup:
             as_network(design, [(matrix[k], bias[k]) for matrix, bias in weights])
             for k, design in enumerate(designs)
         ]
-
-
-_CONFIG = {"physics": "default", "paper": "paper"}

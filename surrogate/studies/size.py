@@ -22,7 +22,7 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
         if size >= MIN_CASES
     ]
     runs = pd.DataFrame(
-        {"cases": len(subset), **setup.row(name, network.reflectance_of(setup.test))}
+        {"cases": len(subset), **setup.row(name, network.reflectance_of)}
         for name, design in setup.designs.items()
         for subset, network in zip(
             subsets, setup.train([(design, s) for s in subsets]), strict=True
@@ -39,9 +39,12 @@ def _figure(table: pd.DataFrame, repeats: int) -> Figure:
     axes = figure.subplots()
     for (name, rows), colour in zip(table.groupby("model", sort=False), COLOURS, strict=True):
         axes.errorbar(rows.cases, rows.nmae, rows.nmae_sd, fmt="o-", color=colour, label=name)
+        label = f"{name}, on the campaign's held-out tenth"
+        if not np.allclose(rows.nmae, rows.nmae_held_out):
+            axes.plot(rows.cases, rows.nmae_held_out, "-.", color=colour, label=label)
     axes.axhline(PUBLISHED, color="black", linestyle="--", label="published, with 4,500 cases")
     axes.axhline(table.nmae_of_noise[0], color="grey", linestyle=":", label="the test cases' noise")
     axes.set(xscale="log", yscale="log", xlabel="training cases")
     axes.set_ylabel(f"NMAE, mean and standard deviation of {repeats}")
-    axes.legend()
+    axes.legend(fontsize="small")
     return figure

@@ -63,6 +63,12 @@ class Commands(LightningCLI):
                 )
             settings.data[name] = saved
 
+    def instantiate_trainer(self, **settings: Any) -> Any:
+        try:
+            return super().instantiate_trainer(**settings)
+        except ValueError as error:
+            raise InputError(f"trainer: {error}") from None
+
     def after_fit(self) -> None:
         checkpoint = getattr(self.trainer.checkpoint_callback, "best_model_path", None)
         if checkpoint:

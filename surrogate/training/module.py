@@ -54,7 +54,10 @@ class Surrogate(LightningModule):
         self.hidden = [whole("a hidden layer's width", width, 1, 2048) for width in widths]
         self.learning_rate = number("learning_rate", learning_rate, 0, 1, above=True)
         self.weight_decay = number("weight_decay", weight_decay, 0, 1)
-        self.layers = torch.nn.ModuleList()
+        # The campaign sizes these later, in place: `--optimizer` takes hold of them before that.
+        self.layers = torch.nn.ModuleList(
+            torch.nn.Linear(1, 1) for _ in range(len(self.hidden) + 1)
+        )
 
     @property
     def data(self) -> CampaignData:
@@ -68,12 +71,15 @@ class Surrogate(LightningModule):
         return forward(self.weights, self.kind.activation, features)[0]
 
     def setup(self, stage: str) -> None:
-        if not self.layers:
+        if not hasattr(self, "encoding"):
             self._build(self.kind(self.data.space, self.scaling).fit(self.data.examples("train")))
 
     def _build(self, encoding: Design) -> None:
         self.encoding = encoding
-        self.layers = new_layers(encoding, self.hidden)
+        pairs: Any = zip(self.layers, new_layers(encoding, self.hidden), strict=True)
+        for layer, sized in pairs:
+            layer.weight.data, layer.bias.data = sized.weight.data, sized.bias.data
+            layer.out_features, layer.in_features = sized.weight.shape
 
     def configure_optimizers(self) -> Any:
         steps = self.trainer.estimated_stepping_batches

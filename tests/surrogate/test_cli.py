@@ -50,6 +50,13 @@ def test_fit_test_export_and_show(store, tmp_path, capsys, device):
         assert "the checkpoint has" in capsys.readouterr().err
 
 
+def test_torchs_own_optimisers_can_be_chosen(store, tmp_path):
+    fit(store, "--optimizer=Adam", "--optimizer.lr=0.003", "--trainer.max_epochs=4")
+    logged = np.genfromtxt(next(tmp_path.glob("*/*/metrics.csv")), delimiter=",", names=True)
+    first, *_, last = logged["val_nmae"][np.isfinite(logged["val_nmae"])]
+    assert last < 0.7 * first
+
+
 def test_a_resumed_run_ends_where_an_unbroken_one_does(store, tmp_path):
     keep_all = '{"class_path": "ModelCheckpoint", "init_args": {"save_top_k": -1}}'
     fit(store, "--trainer.callbacks", keep_all, "--trainer.accelerator=cpu")
@@ -72,6 +79,7 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(store, tmp_path):
         ("fit --data.store STORE --config absent.yaml", "absent.yaml"),
         ("fit --data.store STORE --data.test 0.9", "at least 10 cases"),
         ("fit --data.store STORE --model.learning_rate -1", "learning_rate must be above 0"),
+        ("fit --data.store STORE --trainer.accelerator abacus", "abacus"),
         ("test --data.store STORE", "--ckpt_path"),
         ("export absent.ckpt model.npz", "absent.ckpt"),
         ("export misspelt.yaml model.npz", "not a checkpoint"),

@@ -44,7 +44,7 @@ def test_size_runs_from_two_to_ninety_percent(make_campaign):
 def test_extrapolation_trains_on_nothing_in_the_edge_it_tests(campaign):
     from surrogate.studies.extrapolation import _split
 
-    training, test = _split(Setup(campaign, None, 1, 1, 0, "cpu", False), "low mua")
+    training, _, test = _split(Setup(campaign, None, 1, 1, 0, "cpu", False), "low mua")
     assert (len(training), len(test)) == (270, 30)
     assert test.x["mua"].max() < training.x["mua"].min()
     table, _ = surrogate.study("extrapolation", campaign, steps=3)
