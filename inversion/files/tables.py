@@ -75,6 +75,8 @@ def _describe(table: Table, column: int) -> tuple[str, dict[str, Any]]:
     bare = split_unit(name)[0]
     if re.fullmatch(r"abs(orbance)?", bare, re.I):
         units = "absorbance"
+    elif re.search(r"\d ?%", name):  # a concentration, as in "Intralipid 2%"
+        units = ""
     elif "%" in name + units:
         units = "%"
     elif bare.lower() == "counts":

@@ -57,15 +57,20 @@ class Measurements:
     def _batches(self, file: File) -> Iterator[Batch]:
         settings = {key: file.options.get(key, self.defaults.get(key)) for key in SETTINGS}
         scans = _samples_in(file, settings)
-        columns = _distances_in_names(scans, self.sdd)
+        several = len(scans) > 1 and not _distances_in_names(scans, self.sdd)
         alike: dict[Any, list[tuple[str, xr.DataArray]]] = {}
-        for name, scan in scans.items():
-            label = _label(file, name, several=len(scans) > 1 and not columns)
-            for sdd, part in [(columns[name], scan)] if columns else by_distance(scan, file):
-                key = (sdd, part["wavelength"].values.tobytes(), str(part.attrs))
-                alike.setdefault(key, []).append((label, part))
+        for name, sdd, scan in self._split(scans, file):
+            key = (sdd, scan["wavelength"].values.tobytes(), str(scan.attrs))
+            alike.setdefault(key, []).append((_label(file, name, several), scan))
         for (sdd, _, _), members in alike.items():
             yield self._corrected(members, sdd, file, settings)
+
+    def _split(self, scans: Scans, file: File) -> Iterator[tuple[str, float | None, xr.DataArray]]:
+        """Each scan at each of its distances."""
+        columns = _distances_in_names(scans, self.sdd)
+        for name, scan in scans.items():
+            for sdd, part in [(columns[name], scan)] if columns else by_distance(scan, file):
+                yield name, sdd, part
 
     def _corrected(
         self, members: list[tuple[str, xr.DataArray]], sdd: float | None, file: File, settings: Any
@@ -111,17 +116,14 @@ class Measurements:
         """The darks or whites for one distance: the study's, or else those in the file itself."""
         if source is False:
             return []
-        given = self._standard(role, source)
         scans = [
-            (f, f.chosen() or f.with_role("sample") or f.with_role(role) or f.scans) for f in given
+            (f.chosen() or f.with_role("sample") or f.with_role(role) or f.scans, f)
+            for f in self._standard(role, source)
         ]
-        found = [
-            pair
-            for f, some in scans or [(file, file.with_role(role))]
-            for scan in some.values()
-            for pair in by_distance(scan, f)
-        ]
-        here = [s for d, s in found if d is None or sdd is None or abs(d - sdd) < 1e-6]
+        # Instruments write zeros for a dark or white that was never recorded.
+        own = {name: scan for name, scan in file.with_role(role).items() if scan.values.any()}
+        found = [part for pair in scans or [(own, file)] for part in self._split(*pair)]
+        here = [s for _, d, s in found if d is None or sdd is None or abs(d - sdd) < 1e-6]
         if found and not here:
             raise InputError(f"{file.path}: there is no {role} for the distance {sdd:g} cm")
         return here
@@ -161,12 +163,8 @@ def _distances_in_names(scans: Scans, sdd: Sequence[float]) -> dict[str, float]:
     for name in scans:
         words = name.lower().removeprefix("sdd").replace(",", ".").strip(" _=")
         for distance in sdd:
-            if words.replace(" ", "") in (
-                f"{distance:g}",
-                f"{distance:.2f}",
-                f"{distance:g}cm",
-                f"{distance * 10:g}mm",
-            ):
+            written = f"{distance:g} {distance:.2f} {distance:g}cm {distance * 10:g}mm"
+            if words.replace(" ", "") in written.split():
                 found[name] = distance
     return found if len(found) == len(scans) and len(set(found.values())) == len(found) else {}
 
@@ -179,12 +177,8 @@ def _label(file: File, scan: str, several: bool) -> str:
 
 
 def _mean_white(whites: list[xr.DataArray]) -> xr.DataArray:
-    if (
-        len(
-            {(w.attrs.get("integration_time_ms"), w["wavelength"].values.tobytes()) for w in whites}
-        )
-        > 1
-    ):
+    kinds = {(w.attrs.get("integration_time_ms"), w["wavelength"].values.tobytes()) for w in whites}
+    if len(kinds) > 1:
         raise InputError("whites that are averaged need one integration time and one spectrometer")
     rows = np.concatenate([w.values.reshape(-1, w.shape[-1]) for w in whites])
     return xr.DataArray(

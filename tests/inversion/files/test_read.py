@@ -61,6 +61,11 @@ def test_scans_in_a_long_table_may_each_have_their_own_wavelengths(tmp_path):
     }
 
 
+def test_a_percentage_in_a_samples_name_is_not_its_unit(tmp_path):
+    scans = read(tmp_path, "nm,milk 2%,ink (1 %),R (%)\n500,3,4,5\n600,5,6,7\n")
+    assert [scan.attrs.get("units") for scan in scans.values()] == [None, None, "%"]
+
+
 def test_columns_headed_by_numbers_or_by_one_name_are_all_kept(tmp_path):
     assert list(read(tmp_path, "nm,1,2\n500,3,4\n600,5,6\n")) == ["1", "2"]
     assert list(read(tmp_path, "nm,a,a\n500,3,4\n600,5,6\n")) == ["a", "a (2)"]

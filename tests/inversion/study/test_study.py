@@ -140,6 +140,15 @@ def test_columns_headed_by_distances_are_one_sample():
     save("s1.txt", [[3], [1]], heading="nm\t0.4\t0.2")
     save("ref.txt", [[10], [20]], heading="nm\t2 mm\t4 mm")
     np.testing.assert_allclose(relative(read(probe=TWO_DISTANCES)), [0.1, 0.15])
+    save("dark.txt", [[0.5], [2]], heading="nm\t0.2\t0.4")
+    found = relative(read(probe=TWO_DISTANCES, dark="dark.txt"))
+    np.testing.assert_allclose(found, [0.5 / 9.5, 1 / 18])
+
+
+def test_a_white_that_was_never_recorded_is_not_divided_by():
+    for name, level in {"s1": 300, "ref": 900}.items():
+        save(f"{name}.txt", [[level], [100], [0]], heading="Wave\tSample\tDark\tReference")
+    np.testing.assert_allclose(relative(read()), 0.25)
 
 
 def test_a_recording_lies_along_time_and_a_recorded_reference_is_averaged():
