@@ -168,7 +168,9 @@ def _samples(axes: Axes, dataset: xr.Dataset) -> None:
 
 
 def _free_paths(axes: Axes, dataset: xr.Dataset) -> None:
-    attenuation = (dataset.mua + dataset.mus).values.reshape(dataset.sizes["case"], -1)
+    """Where this is well below the distances, reflectance depends on mus and g only as musp."""
+    transport = dataset.mua + dataset.mus * (1 - dataset.g)
+    attenuation = transport.values.reshape(dataset.sizes["case"], -1)
     paths = [1 / layer[layer > 0] for layer in attenuation.T]
     every = np.concatenate(paths)
     bins = np.histogram_bin_edges(every, 40)
@@ -178,7 +180,7 @@ def _free_paths(axes: Axes, dataset: xr.Dataset) -> None:
         axes.set_xscale("log")
     for index, layer in enumerate(paths, 1):
         axes.hist(layer, bins.tolist(), alpha=1 if len(paths) == 1 else 0.6, label=f"layer {index}")
-    axes.set(xlabel="mean free path, $1/(\\mu_a + \\mu_s)$ (cm)", ylabel="cases")
+    axes.set(xlabel="mean free path, $1/(\\mu_a + \\mu_s')$ (cm)", ylabel="cases")
     axes.set_title(f"nearest detector at {float(dataset.sdd.min()):g} cm")
     if len(paths) > 1:
         axes.legend()

@@ -39,7 +39,8 @@ def test_a_preset_shows_its_samples_and_mean_free_paths():
     samples, histogram, _ = mcgpu.plot("paper").axes
     mua, mus = samples.collections[0].get_offsets().T
     assert sum(bar.get_height() for bar in histogram.patches) == len(mua) == 5000
-    assert histogram.patches[0].get_x() == pytest.approx(1 / (mua + mus).max())
+    musp = mus * (1 - samples.collections[0].get_array())
+    assert histogram.patches[0].get_x() == pytest.approx(1 / (mua + musp).max())
     assert "(1/cm)" in samples.get_xlabel()
 
 
