@@ -107,6 +107,9 @@ class Measurements:
         time = raw.attrs.get("integration_time_ms")
         counts = bool(units == "counts" or darks or whites)
         kind = _RATIO if whites else _RATE if time else _BARE
+        white_time = whites[0].attrs.get("integration_time_ms") if whites else time
+        if bool(time) != bool(white_time):  # Its scale is then that of equal exposures alone.
+            kind += f" with only one integration time stated ({time or white_time:g} ms)"
         applied = {"dark": darks, "white": whites, "integration time": time}
         corrections = ", ".join(name for name, used in applied.items() if used) or "none"
         doubtful = None if counts or np.nanmedian(raw.values) > _COUNTS else time
@@ -242,7 +245,7 @@ def stack(batches: Sequence[Batch], grid: np.ndarray, sdd: Sequence[float]) -> x
         "wavelength": ("wavelength", grid, {"units": "nm"}),
         "time": ("sample", times, {"units": "s"}),
     }
-    units = {_RATIO: "1", _RATE: "counts/ms", _BARE: "as in the files"}[batches[0].kind]
+    units = {_RATE: "counts/ms", _BARE: "as in the files"}.get(batches[0].kind, "1")
     if all(batch.doubtful_time for batch in batches):
         units = "as in the files, per ms"
     return xr.DataArray(values, coords, ("sample", "sdd", "wavelength"), attrs={"units": units})

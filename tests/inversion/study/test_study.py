@@ -115,6 +115,18 @@ def test_unlabelled_numbers_at_different_integration_times_are_not_guessed_at():
     np.testing.assert_allclose(relative(read(units="counts")), 0.125)
 
 
+def test_a_white_without_an_integration_time_does_not_hide_different_exposures():
+    save("s1.txt", 2000, 100)
+    save("ref.txt", 8000, 50)
+    save("white.txt", 9000)
+    with pytest.raises(InputError, match=r"only one integration time stated \(100 ms\)"):
+        read(white="white.txt")
+    timed = {"file": "white.txt", "integration_time": 20}
+    np.testing.assert_allclose(relative(read(white=timed)), 0.125)
+    save("ref.txt", 8000, 100)
+    np.testing.assert_allclose(relative(read(white="white.txt")), 0.25)
+
+
 def test_distances_are_paired_by_what_the_wildcard_matches():
     for name, value in {
         "a_near": 1,
