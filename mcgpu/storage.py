@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -53,17 +54,32 @@ def check_format(attrs: Mapping[str, Any], path: str | PathLike[str], kind: str 
 
 def save(dataset: xr.Dataset, path: str | PathLike[str], overwrite: bool = False) -> None:
     """Write a Dataset to a zarr store, which ``load`` and ``xarray.open_zarr`` read."""
-    from zarr.codecs import ZstdCodec
-
     if overwrite and Path(path).is_dir() and not Path(path, "zarr.json").exists():
         raise InputError(f"{path} is a folder, not a zarr store, and is left as it is")
-    stored = dataset.drop_encoding().assign_attrs(provenance(dataset.attrs.get("kind", "dataset")))
-    for name, variable in list(stored.variables.items()):
-        if variable.dtype.kind in "UT":
-            stored[name] = variable.astype(object)
-    encoding = {name: {"compressors": [ZstdCodec(checksum=True)]} for name in stored.variables}
     with staged(path, overwrite) as scratch:
-        stored.to_zarr(scratch, encoding=encoding, consolidated=False, zarr_format=3)
+        write_zarr(dataset.assign_attrs(provenance(dataset.attrs.get("kind", "dataset"))), scratch)
+
+
+def write_zarr(dataset: xr.Dataset, path: Path, chunks: Mapping[Any, int] | None = None) -> None:
+    """Write every chunk, each with a checksum, so that one which is lost or damaged shows.
+
+    ``chunks`` gives the length of a chunk along some dimensions, and leaves the others whole.
+    """
+    from zarr.codecs import ZstdCodec
+
+    dataset = dataset.drop_encoding()
+    encoding: dict[Any, dict[str, Any]] = {}
+    for name, variable in list(dataset.variables.items()):
+        if variable.dtype.kind in "UT":
+            dataset[name] = variable.astype(object)
+        encoding[name] = {"compressors": [ZstdCodec(checksum=True)]}
+        if chunks:
+            encoding[name]["chunks"] = tuple(chunks.get(*item) for item in variable.sizes.items())
+        if variable.dtype.kind == "f":
+            encoding[name]["fill_value"] = math.nan
+    dataset.to_zarr(
+        path, encoding=encoding, consolidated=False, zarr_format=3, write_empty_chunks=True
+    )
 
 
 def load(path: str | PathLike[str], kind: str | None = None) -> xr.Dataset:

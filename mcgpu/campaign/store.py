@@ -20,7 +20,7 @@ import numpy as np
 from mcgpu.campaign.checkpoints import Checkpoints, flush
 from mcgpu.errors import InputError
 from mcgpu.model.tissue import LIMITS
-from mcgpu.storage import check_format, load, staged
+from mcgpu.storage import check_format, load, staged, write_zarr
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -171,22 +171,7 @@ def _attributes(path: Path) -> dict[str, Any]:
 
 
 def _write(dataset: xr.Dataset, path: Path) -> None:
-    from zarr.codecs import ZstdCodec
-
-    rows = max(MIN_CHUNK, -(-dataset.sizes["case"] // MAX_CHUNKS))
-    dataset = dataset.copy()
-    encoding: dict[Any, dict[str, Any]] = {}
-    for name, variable in list(dataset.variables.items()):
-        if variable.dtype.kind in "UT":
-            dataset[name] = variable.astype(object)
-        chunks = [rows if dim == "case" else size for dim, size in variable.sizes.items()]
-        encoding[name] = {"compressors": [ZstdCodec(checksum=True)], "chunks": tuple(chunks)}
-        if variable.dtype.kind == "f":
-            encoding[name]["fill_value"] = np.nan
-    # With every chunk written, one that is absent has been lost.
-    dataset.to_zarr(
-        path, encoding=encoding, consolidated=False, zarr_format=3, write_empty_chunks=True
-    )
+    write_zarr(dataset, path, {"case": max(MIN_CHUNK, -(-dataset.sizes["case"] // MAX_CHUNKS))})
     for file in path.rglob("*"):
         if file.is_file():
             flush(file)
