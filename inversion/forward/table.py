@@ -182,9 +182,9 @@ def _with_progress(work: Plan, device: str, threads: int | None) -> Iterator[tup
 
     style = "Simulating the table (once) {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=work.steps, bar_format=style, delay=2, leave=False, disable=None) as bar:
-        for task, counts in work.results(device, threads):
+        for task in work.tasks(max(work.steps / 20, _BUDGET[device] / 20)):
+            yield task, work.run(task, device, threads)
             bar.update(min(task.steps, work.steps - bar.n))
-            yield task, counts
 
 
 class _Axis:
@@ -251,7 +251,7 @@ def _tabulate(
     grid = ("sdd", "mua", "musp")
     return xr.Dataset(
         {
-            "reflectance": (grid, np.exp(log_r), {"units": "1/cm²"}),
+            "reflectance": (grid, np.exp(log_r), {"units": "1/cm^2"}),
             "relative_error": (grid, np.array(relative_error), {"units": "1"}),
             "valid": (grid, np.logical_and.accumulate(relative_error <= _DIMMEST, axis=1)),
             "spline": (("sdd", "mua_knot", "musp_knot"), np.array(coefficients, np.float32)),

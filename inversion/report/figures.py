@@ -63,7 +63,7 @@ def _draw_fit(axes: Sequence[Axes], result: xr.Dataset, measured: xr.DataArray) 
         frameon=False,
         borderaxespad=0,
     )
-    units = measured.attrs.get("units", "1")
+    units = measured.attrs.get("units", "1").replace("^2", "²")
     spectra.set_ylabel("signal" if units == "1" else f"signal ({units})", parse_math=False)
     residuals.axhline(0, color=GREY, lw=0.6)
     residuals.set_ylabel("measured − fitted (%)")

@@ -110,7 +110,7 @@ def dataset(
     """Label ``results`` with the coordinates of the spectra they came from."""
     medium = results.model.medium
     spectrum = {dim: spectra.sizes[dim] for dim in ("sdd", "wavelength") if dim in spectra.dims}
-    units = spectra.attrs.get("units", "as measured") if relative else "1/cm²"
+    units = spectra.attrs.get("units", "as measured") if relative else "1/cm^2"
     if medium.per_wavelength:
         variables = gather_wavelengths(results, leading, spectrum, units)
     else:

@@ -70,7 +70,7 @@ def predict(
         for name, x in optics.items()
     }
     spectra = reflectance.reshape(*shape, *model.shape)
-    variables["reflectance"] = ((*dims, *coords), spectra, {"units": "1/cm²"})
+    variables["reflectance"] = ((*dims, *coords), spectra, {"units": "1/cm^2"})
     return xr.Dataset(variables, arrays[0].coords).assign_coords(coords)
 
 

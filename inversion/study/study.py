@@ -81,7 +81,7 @@ class Study:
             reference = phantoms.reference(pairs, folder, stocks, _shared_g(medium, optics))
         spectra = _simplified(stack(samples, grid, optics.probe.sdd), optics) if samples else None
         if spectra is not None and reference is None:
-            spectra.attrs["units"] = "1/cm²"
+            spectra.attrs["units"] = "1/cm^2"
         provenance = {"study": path.read_text("utf-8-sig", "replace"), "files": _digests(folder)}
         provenance["corrections"] = "; or ".join(dict.fromkeys(b.corrections for b in batches))
         return cls(config, optics, medium, grid, spectra, reference, provenance)
