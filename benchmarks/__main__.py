@@ -1,0 +1,181 @@
+"""Time every feature through its command and through Python, then beside its peers.
+
+python benchmarks [--device cuda] [--mcml PATH] [--only NAME ...]
+
+Each feature runs at a usual size and at ten times that. "Cold" is the first use after installing,
+with nothing compiled or cached. "Warm" is a later process, and "again" a second call within one.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+HERE = Path(__file__).resolve().parent
+PACKAGES = {"mcgpu": "mcgpu", "mcgpu-surrogate": "surrogate", "mcgpu-invert": "inversion"}
+MCI = "1.0\\n1\\nout.mco A\\n{n}\\n0.01 0.01\\n100 100 30\\n1\\n1\\n1.4 2 150 0.85 0.5\\n1\\n"
+SPECTRA = (
+    "import numpy as np; d = inversion.predict({forward}, {medium}, np.arange(470, 720, 2), "
+    "{varied}=np.linspace(*{ends}, {{n}}), **{others}).reflectance; "
+    "d *= np.random.default_rng(0).normal(1, 0.01, d.shape); d.to_dataset().to_zarr('in.zarr')"
+)
+SKIN = "surrogate.two_layer(surrogate.recipes.SKIN_PROBE)"
+
+
+class Feature(NamedTuple):
+    """Templates, in which ``{n}`` is the size and ``{out}`` a fresh name."""
+
+    size: int
+    unit: str
+    prepare: str
+    command: str
+    python: str
+
+
+FEATURES = {
+    "run": Feature(
+        10**6,
+        "photons",
+        f"open('in.mci', 'w').write('{MCI}')",
+        "mcgpu run in.mci --device {device}",
+        "(r,) = mcgpu.read_mci('in.mci'); "
+        "ds = mcgpu.simulate(r.tissue, r.probe, r.grid, {n}, device='{device}'); "
+        "mcgpu.write_mco(ds, r.output)",
+    ),
+    "campaign": Feature(
+        5000,
+        "cases",
+        "",
+        "mcgpu campaign paper {out} --cases {n} --photons 2e5 --device {device}",
+        "mcgpu.run_campaign('paper', {out!r}, cases={n}, photons=2e5, device='{device}')",
+    ),
+    "plot": Feature(
+        5000,
+        "cases",
+        "mcgpu.run_campaign('paper', 'in.zarr', cases={n}, photons=1e4)",
+        "mcgpu plot in.zarr {out}.png",
+        "mcgpu.plot('in.zarr', '{out}.png')",
+    ),
+    "train 20 epochs": Feature(
+        5000,
+        "cases",
+        "mcgpu.run_campaign('paper', 'in.zarr', cases={n}, photons=1e4)",
+        "mcgpu-surrogate fit --data.store in.zarr --trainer.max_epochs 20",
+        "surrogate.train('in.zarr', epochs=20, device='{device}')",
+    ),
+    "predict": Feature(
+        10**6,
+        "cases",
+        "",
+        "",
+        "import numpy; surrogate.load().predict(numpy.linspace(0, 10, {n}), 200, 0.9)",
+    ),
+    "fit files": Feature(
+        30,
+        "files",
+        "import files, pathlib; files.write_study(pathlib.Path(), 'files', {n})",
+        "mcgpu-invert fit study.yaml --out {out} --device {device}",
+        "inversion.write_results(inversion.Study.read('study.yaml').fit('{device}'), {out!r})",
+    ),
+    "fit skin": Feature(
+        200,
+        "spectra",
+        "import surrogate.recipes; "
+        + SPECTRA.format(
+            forward=SKIN,
+            medium="inversion.Skin()",
+            varied="so2",
+            ends=(0.2, 0.95),
+            others="dict(blood_fraction=0.02, melanosome_fraction=0.05, musp500=35)",
+        ),
+        "",
+        "import xarray, surrogate.recipes; "
+        f"inversion.fit(xarray.open_zarr('in.zarr').reflectance.load(), {SKIN}, inversion.Skin(), "
+        "device='{device}')",
+    ),
+}
+
+
+def process(code, folder, *arguments, **environment):
+    """Seconds, peak MB and the output of Python code in a process of its own."""
+    paths = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
+    code = f"import sys, time, mcgpu, surrogate, inversion\n{code}"
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        child = subprocess.Popen(
+            [sys.executable, "-c", code, *arguments],
+            cwd=folder,
+            env={**os.environ, "PYTHONPATH": paths, "MPLBACKEND": "Agg", **environment},
+            stdout=output,
+            stderr=output,
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        printed = output.read()
+    if status:
+        sys.exit(printed)
+    return seconds, usage.ru_maxrss / 1024, printed
+
+
+def command(line, folder, **environment):
+    program, *arguments = line.split()
+    code = f"from {PACKAGES[program]}.cli import main; sys.exit(main())"
+    return process(code, folder, *arguments, **environment)
+
+
+def measure(feature, size, device, folder):
+    """Seconds cold and warm by command; cold, warm and again in Python; and the peak MB."""
+
+    def fill(template, out=""):
+        return template.format(n=size, device=device, out=out)
+
+    def caches(name):
+        return {key: str(folder / name) for key in ("NUMBA_CACHE_DIR", "MCGPU_CACHE")}
+
+    process(fill(feature.prepare), folder)
+    seconds, peak = [float("nan")] * 2, 0
+    for index in range(2 if feature.command else 0):
+        seconds[index], peak, _ = command(fill(feature.command, f"c{index}"), folder, **caches("a"))
+    cold, _, _ = process(fill(feature.python, "p0"), folder, **caches("b"))
+    again = f"start = time.perf_counter()\n{fill(feature.python, 'p2')}\n"
+    code = f"{fill(feature.python, 'p1')}\n{again}print('\\n', time.perf_counter() - start)"
+    both, python_peak, printed = process(code, folder, **caches("b"))
+    second = float(printed.split()[-1])
+    return [*seconds, cold, both - second, second], max(peak, python_peak)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--mcml", help="the binary of C MCML")
+    parser.add_argument("--only", nargs="+", choices=[*FEATURES, "peers"])
+    options = parser.parse_args()
+    names = options.only or [*FEATURES, "peers"]
+
+    for program in PACKAGES:
+        print(f"{program} --help: {command(f'{program} --help', HERE)[0]:.2f} s")
+    columns = "command cold", "command warm", "Python cold", "Python warm", "again", "peak MB"
+    print(f"{'seconds':36}" + "".join(f"{column:>13}" for column in columns))
+    for name, feature in FEATURES.items():
+        for size in (feature.size, 10 * feature.size) if name in names else ():
+            with tempfile.TemporaryDirectory() as folder:
+                seconds, peak = measure(feature, size, options.device, Path(folder))
+            cells = "".join(f"{value:13.2f}" for value in seconds).replace("nan", "  -")
+            print(f"{f'{name}, {size:,} {feature.unit}':36}{cells}{peak:13.0f}", flush=True)
+
+    if "peers" in names:
+        mcml = ["--mcml", options.mcml] if options.mcml else []
+        scripts = {"transport": mcml, "campaign": [*mcml, "--only", "paper"], "fitting": []}
+        for script, extra in {**scripts, "network": [], "files": []}.items():
+            print(flush=True)
+            line = [sys.executable, HERE / f"{script}.py", "--device", options.device, *extra]
+            subprocess.run(line, check=True)
+
+
+if __name__ == "__main__":
+    main()
