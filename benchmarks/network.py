@@ -46,7 +46,7 @@ def prediction(xp, quick):
         mua, musp, g = points(network, count, xp)
         call = partial(network.predict, mua, musp / (1 - g), g)
         elapsed = seconds(call, xp, 200 if count <= 1000 else 1)
-        row(f"predict, {count:,} cases", f"{elapsed * 1e3:.3g} ms")
+        row(f"predict, {count:,} cases", f"{elapsed * 1e3:,.2f} ms")
     if xp is np:
         tracemalloc.start()
         result = call()
@@ -58,7 +58,7 @@ def prediction(xp, quick):
         call = partial(model.log_reflectance, *points(model, count, xp, np.float32))
         row(
             f"log R and its derivatives, {name}",
-            f"{seconds(call, xp, 9) / count * 1e9:.3g} ns a case",
+            f"{seconds(call, xp, 9) / count * 1e9:,.1f} ns a case",
         )
 
 

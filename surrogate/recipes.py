@@ -104,7 +104,9 @@ def skin(probe: Probe, n: float, g: float, bounds: Bounds | None = None, seed: i
         {**shared, "mua": "mua_epidermis", "thickness": "thickness"},
         {**shared, "mua": "mua_dermis"},
     ]
-    return _recipe(probe, layers, SKIN_BOUNDS, bounds, seed)
+    recipe = _recipe(probe, layers, SKIN_BOUNDS, bounds, seed)
+    # A fibre accepts a few percent of the light that a ring does.
+    return recipe.times(2) if probe.kind == "fibres" else recipe
 
 
 def _recipe(

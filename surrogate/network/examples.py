@@ -147,7 +147,7 @@ def _bounded_in_mus(space: Space, mus: Floats, g: Floats) -> Space:
 
     def tie_to_g(values: Floats) -> float:
         ranks = [np.unique(v.astype(np.float32), return_inverse=True)[1] for v in (values, g)]
-        return abs(np.corrcoef(ranks).item(0, 1)) if ranks[0].any() else 0.0
+        return abs(np.atleast_2d(np.corrcoef(ranks))[0, 1]) if ranks[0].any() else 0.0
 
     if tie_to_g(mus) > tie_to_g(mus * (1 - g)):
         return space

@@ -220,7 +220,9 @@ class Network:
         known = [*self.inputs, *fixed, *(["mus"] if layer.get("musp") == "musp" else [])]
         for name in list(given):
             kind = self.space.kind(name) if choice("input", name, known) in self.inputs else name
-            given[name] = _checked(xp, name, given[name], *LIMITS[kind.replace("musp", "mus")])
+            # Near g = 1, an ordinary musp is any mus at all.
+            limits = (0, np.inf) if kind in ("mus", "musp") else LIMITS[kind]
+            given[name] = _checked(xp, name, given[name], *limits)
             if name in fixed and not xp.allclose(given.pop(name), fixed[name], rtol=1e-6):
                 raise InputError(f"this network was trained at {name} = {fixed[name]:g} alone")
         if "mus" in given and "musp" in given:

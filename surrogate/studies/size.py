@@ -35,7 +35,7 @@ def run(setup: Setup) -> tuple[pd.DataFrame, Figure]:
 
 
 def _figure(table: pd.DataFrame, repeats: int) -> Figure:
-    figure = Figure(figsize=(6.4, 4.4), layout="constrained")
+    figure = Figure(figsize=(7, 5), layout="constrained")
     axes = figure.subplots()
     for (name, rows), colour in zip(table.groupby("model", sort=False), COLOURS, strict=True):
         axes.errorbar(rows.cases, rows.nmae, rows.nmae_sd, fmt="o-", color=colour, label=name)
@@ -46,5 +46,5 @@ def _figure(table: pd.DataFrame, repeats: int) -> Figure:
     axes.axhline(table.nmae_of_noise[0], color="grey", linestyle=":", label="the test cases' noise")
     axes.set(xscale="log", yscale="log", xlabel="training cases")
     axes.set_ylabel(f"NMAE, mean and standard deviation of {repeats}")
-    axes.legend(fontsize="small")
+    figure.legend(loc="outside upper center", ncols=2, fontsize="small")
     return figure

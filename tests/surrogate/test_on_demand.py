@@ -32,7 +32,7 @@ def test_the_shipped_network_matches_direct_runs_beyond_the_papers_box(device):
 
 def test_the_shipped_network_covers_both_boxes_and_no_more():
     network = surrogate.load()
-    mua, musp, g = np.array(np.meshgrid([0, 10], [2, 70], [0.8, 0.9, 0.999])).reshape(3, -1)
+    mua, musp, g = np.array(np.meshgrid([0, 10], [2, 70], [0.8, 0.9, 1 - 1e-9])).reshape(3, -1)
     assert (network.predict(mua, musp / (1 - g), g) > 0).all()
     assert (network.predict(0, [100, 350], 1) < 1e-9).all()
     assert network.accuracy["independent"] and network.error < 0.01
