@@ -72,6 +72,8 @@ class Experiment:
             face=probe.face is not None,
             tabulated=any(cases.phases),
         )
+        # Scattering straight ahead changes nothing, and without absorption it would never end.
+        cases = cases.replace(mus=np.where(cases.g < 1, cases.mus, 0))
         self.setup = setup = np.zeros(1, records.SETUP)
         # A grid and a finite face need to know where each photon really is.
         folded = not (self.uses.grid or self.uses.face)

@@ -60,6 +60,11 @@ def test_a_half_space_without_absorption_ends_and_reports_what_it_cut_off(device
     assert x.Rsp + x.Rd + x.cut_off == pytest.approx(1, abs=1e-6)
 
 
+def test_light_that_scatters_straight_ahead_and_is_never_absorbed_goes_through(device):
+    x = mcgpu.simulate(Tissue([Layer(1.5, 0, 100, 1)]), photons=1000, device=device)
+    assert (x.Tt, x.cut_off) == pytest.approx((0.96, 0), abs=1e-6)
+
+
 def test_the_spread_over_seeds_is_the_standard_error_and_falls_as_root_n(device):
     grid, errors = Grid(0.02, 0.02, 3, 3, 2), []
     for photons in (500, 8000):

@@ -1,5 +1,4 @@
 import os
-import platform
 import re
 import signal
 import subprocess
@@ -7,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 from numba import njit
 
 from mcgpu import Cases, Grid, Probe
@@ -16,7 +16,7 @@ from mcgpu.transport.records import Uses
 CASES = Cases(1.4, [[1, 0.5]], 100, 0.8, [[0.02, 0.2]])
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86 assembly")
+@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="reads AVX2 or AVX-512 code")
 @pytest.mark.parametrize(
     "uses",
     [Uses(), Uses(histogram=True), Uses(totals=True, grid=True, paths=True, tabulated=True)],
