@@ -106,7 +106,7 @@ def skin(probe: Probe, n: float, g: float, bounds: Bounds | None = None, seed: i
     ]
     recipe = _recipe(probe, layers, SKIN_BOUNDS, bounds, seed)
     # A fibre accepts a few percent of the light that a ring does.
-    return recipe.times(2) if probe.kind == "fibres" else recipe
+    return recipe.times(3.3) if probe.kind == "fibres" else recipe
 
 
 def _recipe(

@@ -19,7 +19,7 @@ _MEDIA = {"homogeneous": "Homogeneous", "skin": "Skin", "per-wavelength": "PerWa
 _TABLE_KEYS = ("mua", "musp", "shape")
 _FORWARDS = {
     "table": ("file", *_TABLE_KEYS, "photons", "seed"),
-    "network": ("file", "bounds", "photons", "seed"),
+    "network": ("file", "bounds", "effort", "seed"),
     "network-table": ("file", *_TABLE_KEYS),
     "diffusion": (),
 }

@@ -296,3 +296,13 @@ def test_any_value_anywhere_is_read_or_refused_in_one_line(place, value):
         assert "\n" not in str(error)
     else:
         assert np.diff(study.wavelength).min() > 0
+
+
+def test_every_option_of_a_network_reaches_its_builder():
+    """Each is refused there, before anything is simulated."""
+    for option, value in {"bounds": {"depth": [0, 1]}, "effort": 0, "seed": -1}.items():
+        save("s1.txt", 1)
+        save("ref.txt", 1)
+        study = read(medium="skin", forward={"network": {option: value}})
+        with pytest.raises(InputError, match=option):
+            study.forward()
