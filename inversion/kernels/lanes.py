@@ -21,7 +21,8 @@ def lanes(count: int) -> tuple[int, int]:
     return lane, min(lane + 1, count)
 
 
-@overload(lanes, target="cpu", inline="always")
+# Inlined by LLVM. numba's own inliner ignores targets, and would put this body into GPU kernels.
+@overload(lanes, target="cpu", jit_options={"forceinline": True})
 def _every_lane(count: int) -> Callable[[int], tuple[int, int]]:
     def every_lane(count: int) -> tuple[int, int]:
         return 0, count

@@ -77,12 +77,13 @@ CALLS = {
 @pytest.mark.parametrize("name", CALLS)
 def test_kernels_compile_for_an_h100(name, monkeypatch):
     pytest.importorskip("numba_cuda")
-    from numba import typeof
+    from numba import njit, typeof
 
     kernel, arguments = CALLS[name]
     card = SimpleNamespace(compute_capability=(9, 0))
     monkeypatch.setattr(numba_cuda().dispatcher, "get_current_device", lambda: card)
     types = tuple(map(typeof, (5, *arguments)))
+    njit(kernel.body).compile(types)  # which must leave no trace in the GPU's version
     ptx, _ = numba_cuda().compile_ptx(kernel.on_gpu.py_func, types, cc=(9, 0))
     assert "%tid.x" in ptx
     assert (".f64" in ptx) == (name != "spline")
