@@ -44,7 +44,9 @@ def _direction(gradient: torch.Tensor, state: dict[str, Any]) -> torch.Tensor:
     state["mean"].lerp_(gradient, 1 - MOMENTUM)
     state["square"].lerp_((left.mT @ gradient @ right).square_(), 1 - MEMORY)
     scaled = (left.mT @ state["mean"] @ right).div_(state["square"].sqrt().add_(1e-12))
-    direction = (left @ scaled @ right.mT).mul_((1 - MEMORY**count) ** 0.5 / (1 - MOMENTUM**count))
+    scaled.mul_((1 - MEMORY**count) ** 0.5 / (1 - MOMENTUM**count))
+    # Adam's own steps stay near 1. A new basis can turn momentum onto an axis that has seen none.
+    direction = left @ scaled.clamp_(-2, 2) @ right.mT
 
     state["rows"].lerp_(rows, 1 - MEMORY)
     state["columns"].lerp_(columns, 1 - MEMORY)

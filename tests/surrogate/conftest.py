@@ -47,5 +47,5 @@ def trained():
     campaign = formula_campaign(1000, noise=0.003)
     return {
         "physics": surrogate.train(campaign, epochs=7, hidden=[24, 24], learning_rate=0.02),
-        "paper": surrogate.train(campaign, "paper", epochs=6),
+        "paper": surrogate.train(campaign, "paper", epochs=15),
     }
