@@ -175,6 +175,7 @@ def _layers(cases: Cases, probe: Probe) -> np.ndarray:
     mut = cases.mua + cases.mus
     mfp = 1 / np.maximum(mut, 1e-20)
     decay = -np.log1p(-np.minimum(cases.mua * mfp, 1 - 1e-16)) / math.log(2)
+    decay[cases.mus == 0] = 200  # leaves less weight than any tally can hold
     layers["mut"], layers["mfp"], layers["absorb"], layers["g"] = mut, mfp, cases.mua * mfp, cases.g
     layers["decay"], layers["lifetime"] = decay, 1 / np.maximum(decay, 1e-20)
     n = _indices(cases, probe)
