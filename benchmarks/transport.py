@@ -65,8 +65,8 @@ def rate(simulate, seconds):
     """Photons a second, and the photons in a call that lasts about ``seconds``."""
     photons = 1000
     simulate(photons)
-    while (taken := fastest(lambda: simulate(photons), 1)) < seconds / 8:  # noqa: B023
-        photons *= 4
+    while (taken := fastest(lambda: simulate(photons), 1)) < seconds / 2:  # noqa: B023
+        photons *= 4 if taken < seconds / 8 else 2
     photons = round(photons * seconds / taken)
     return photons / fastest(lambda: simulate(photons)), photons
 

@@ -52,7 +52,7 @@ def two_layer(
     """A forward model of an epidermis on a semi-infinite dermis, which share n, g and musp.
 
     Its inputs are ``mua_epidermis``, ``mua_dermis`` and ``musp`` in 1/cm, and the epidermis's
-    ``thickness`` in cm; ``bounds`` changes the range of any. A new probe takes a few minutes, and
+    ``thickness`` in cm; ``bounds`` changes the range of any. A new probe takes 3 to 9 minutes, and
     is then cached under ``MCGPU_CACHE``. ``effort`` multiplies the photons, and so trades
     that time against the ``error``, which is measured on independent direct runs.
     """

@@ -37,8 +37,9 @@ def test_fit_test_export_and_show(store, tmp_path, capsys, device):
     assert "3-10-30-80-50-11" in repr(network)
 
     # Without being told, `test` uses the checkpoint's design and split.
-    assert main(["test", "--data.store", store, "--ckpt_path", checkpoint]) == 0
-    (metrics,) = tmp_path.glob("*/version_1/metrics.csv")
+    logger = ["--trainer.logger", "CSVLogger", "--trainer.logger.save_dir", "logs"]
+    assert main(["test", "--data.store", store, "--ckpt_path", checkpoint, *logger]) == 0
+    (metrics,) = tmp_path.glob("logs/**/metrics.csv")
     logged = np.genfromtxt(metrics, delimiter=",", names=True)
     assert logged["test_nmae"] == pytest.approx(network.accuracy["nmae"], rel=1e-5)
 

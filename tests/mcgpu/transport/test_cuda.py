@@ -92,7 +92,7 @@ def test_ten_billion_photons_agree_with_ten_million():
     )
     for name in ("reflectance", "Rd", "A", "A_rz", "Rd_ra"):
         assert (abs(many[name] - few[name]) < 5 * few[f"{name}_se"]).all()
-    assert many.reflectance_se / few.reflectance_se == pytest.approx(1000**-0.5, rel=0.03)
+    assert (many.reflectance_se / few.reflectance_se).values == pytest.approx(1000**-0.5, rel=0.03)
     assert many.Rsp + many.Rd + many.A == pytest.approx(1, abs=1e-6)
 
 
