@@ -75,7 +75,7 @@ def run(
         for job, tally in zip(jobs, tallies(experiment, jobs, device, threads), strict=True):
             means.add(_sums(tally, experiment, grid), int(job["count"]))
             detected += tally[experiment.detectors_at :]
-            steps += int(tally[scoring.STEPS])
+            steps += int(experiment.totals(tally)[scoring.STEPS])
             if progress:
                 progress(means.photons)
         values = _detectors(experiment.detector_sums(detected), means.photons, probe)
@@ -106,12 +106,13 @@ def _batches(done: int, wanted: int) -> np.ndarray:
 
 
 def _sums(tally: np.ndarray, experiment: Experiment, grid: Grid | None) -> dict[str, Any]:
-    by_layer = tally[scoring.ABSORBED : experiment.absorbed_at]
+    totals = experiment.totals(tally)
+    by_layer = totals[scoring.ABSORBED :]
     sums = {
-        "Rd": tally[scoring.REFLECTED],
+        "Rd": totals[scoring.REFLECTED],
         "A": by_layer.sum(),
-        "Tt": tally[scoring.TRANSMITTED],
-        "cut_off": tally[scoring.CUT_OFF],
+        "Tt": totals[scoring.TRANSMITTED],
+        "cut_off": totals[scoring.CUT_OFF],
         "A_l": by_layer,
     }
     if grid is not None:

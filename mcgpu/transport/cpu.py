@@ -22,7 +22,7 @@ from mcgpu.transport.experiment import Experiment
 from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
 from mcgpu.transport.primitives import add, record_view
 from mcgpu.transport.records import PHOTON, Scene, Uses
-from mcgpu.transport.scoring import in_units
+from mcgpu.transport.scoring import deposit, in_units
 
 BLOCK = 64
 LANES = 4 * BLOCK
@@ -68,7 +68,9 @@ def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> 
     for start in range(0, live, _VECTORS):
         for lane in range(_VECTORS):
             p = _photon(pool, start + lane)
-            step(p, setup, uses)
+            if uses.grid:
+                deposit(p, setup)
+            step(p, uses)
             p.waits = int32(waits(p))
     if uses.grid:
         cells = tally[setup.absorbed_at :]

@@ -1,6 +1,6 @@
 """The CUDA scheduler: persistent threads, each taking a new photon when its own ends.
 
-A launch lasts a bounded number of steps and leaves its photons in memory for the next, so the
+A launch lasts a bounded time and leaves its photons in memory for the next, so the
 card stays responsive. Many jobs share each launch.
 """
 
@@ -16,25 +16,30 @@ from mcgpu.jit import cuda_kernel, portable
 from mcgpu.transport.cuda_primitives import cuda
 from mcgpu.transport.experiment import Experiment
 from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
-from mcgpu.transport.primitives import add, record_view, votes
+from mcgpu.transport.primitives import add, clock, record_view, votes
 from mcgpu.transport.records import PHOTON, Scene, Uses, lasting_fields
-from mcgpu.transport.scoring import in_units
+from mcgpu.transport.scoring import deposit, in_units
 
 BLOCK = 128
-STRIDE = 4
-"""Steps between a warp's counts of its waiting threads."""
 IDLE_LIMIT = 32
 """A warp attends to its photons once they have sat out this many strides between them, which
 is about when the waiting has cost as much as attending will."""
 STRIDES_A_LAUNCH = 2**12
+CYCLES_A_LAUNCH = 2**25
+"""Ends a launch whose photons do more than step, as they do when guided along a clear slab."""
 CURSOR_BITS = 5
 CURSORS = 2**CURSOR_BITS
 """Tickets are dealt from this many places at once, which spreads the atomic additions."""
 TALLY_BYTES = 2**28
+COPY_BYTES, MAX_COPIES = 2**23, 16
+"""Additions to one address queue, so small tallies are kept in several copies and then summed."""
 MAX_GRAIN = 16
-TICKETS, BUSY, TOTAL, GRAIN, LIMIT = range(5)
-"""Entries of ``desk``: tickets dealt, unfinished threads summed over launches,
- tickets in all, photons a ticket."""
+TICKETS, BUSY, TOTAL, GRAIN, COPIES = range(5)
+"""Entries of ``desk``: tickets dealt, unfinished threads summed over launches, tickets in all,
+photons a ticket, and copies of each tally, which is a power of two."""
+
+Kept = tuple[int, int]
+"""A cell, and what has been deposited there but not yet added."""
 
 _FIELDS = PHOTON.names or ()
 _WORDS = len(_FIELDS)
@@ -43,7 +48,7 @@ _photon = record_view(PHOTON)
 
 @portable
 def _take_ticket(p: Any, jobs: Any, starts: Any, desk: Any) -> bool:
-    """Give the thread its next few photons, ``p.next`` to ``p.stop`` of ``p.job``."""
+    """Give the thread its next few photons, ``p.next`` to ``p.stop``, and its tally, ``p.job``."""
     ticket = total = desk[TOTAL]
     span = (total + CURSORS - 1) >> CURSOR_BITS
     while ticket >= total:
@@ -55,7 +60,8 @@ def _take_ticket(p: Any, jobs: Any, starts: Any, desk: Any) -> bool:
     while low < high:
         middle = uint32((low + high + 1) >> 1)
         low, high = (low, uint32(middle - 1)) if ticket < starts[middle] else (middle, high)
-    p.job, p.run = low, jobs[low].run
+    p.job = low * desk[COPIES] + (ticket & (desk[COPIES] - 1))
+    p.run = jobs[low].run
     offset = (ticket - starts[low]) * desk[GRAIN]
     p.next, p.stop = 0, min(desk[GRAIN], jobs[low].count - offset)
     first = jobs[low].first + offset
@@ -64,43 +70,73 @@ def _take_ticket(p: Any, jobs: Any, starts: Any, desk: Any) -> bool:
 
 
 @portable
+def _step(p: Any, scene: Scene, cells: Any, origin: int, kept: Kept, uses: Uses) -> Kept:
+    """Successive deposits in one cell are kept back, to share one atomic addition."""
+    cell, held = kept
+    if uses.grid:
+        deposit(p, scene.setup)
+        here = uint32(origin + p.cell)
+        if here != cell:
+            add(cells, cell, held)
+            held = int64(0)
+        cell, held = here, held + in_units(p.deposit)
+    if uses.tabulated:
+        look_up_bend(p, scene)
+    step(p, uses)
+    return cell, held
+
+
+@portable
+def _stride(p: Any, scene: Scene, tallies: Any, kept: Kept, uses: Uses) -> Kept:
+    """Up to four steps. With a grid the compiler would not unroll a loop, which is slower."""
+    cells = tallies[uint32(0)]
+    origin = uint32(p.job * uint32(len(cells)) + scene.setup.absorbed_at)
+    kept = _step(p, scene, cells, origin, kept, uses)
+    if waits(p):
+        return kept
+    kept = _step(p, scene, cells, origin, kept, uses)
+    if waits(p):
+        return kept
+    kept = _step(p, scene, cells, origin, kept, uses)
+    if waits(p):
+        return kept
+    return _step(p, scene, cells, origin, kept, uses)
+
+
+@portable
+def _serve(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses) -> None:
+    """Attend to the photon and, if it ends, to one more. Should that end too, the thread waits."""
+    p.spare = float32(0)
+    if p.alive > 0 and waits(p):
+        p.alive = attend(p, scene, tallies[p.job], paths, uses)
+    if p.alive == 0:
+        if p.next < p.stop or _take_ticket(p, *queue):
+            first = (int64(p.first_high) << 32) | int64(p.first_low)
+            launch(p, first + p.next, scene, paths, uses)
+            p.alive, p.next = attend(p, scene, tallies[p.job], paths, uses), p.next + 1
+        else:
+            p.alive, p.left = -1, 0
+
+
+@portable
 def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses) -> None:
     """One thread's part in one launch. ``p.alive`` is 1 with a photon, and -1 once none remain."""
-    jobs, starts, desk = queue
-    setup, limit = scene.setup, int32(desk[LIMIT])
-    idle, cell, held = int32(limit), uint32(0), int64(0)
-    strides = int32(STRIDES_A_LAUNCH)
+    kept = uint32(0), int64(0)
+    idle, strides, began = int32(IDLE_LIMIT), int32(STRIDES_A_LAUNCH), clock()
     while strides:
         strides = int32(strides - 1)
-        if idle >= limit:
-            idle, p.spare = int32(0), float32(0)
-            if p.alive >= 0 and waits(p):
-                while not (p.alive and attend(p, scene, tallies[p.job], paths, uses)):
-                    if p.next == p.stop and not _take_ticket(p, jobs, starts, desk):
-                        p.alive, p.left = -1, 0
-                        break
-                    first = (int64(p.first_high) << 32) | int64(p.first_low)
-                    launch(p, first + p.next, scene, paths, uses)
-                    p.alive, p.next = 1, p.next + 1
-            if votes(p.alive > 0) == 0:
+        if idle >= IDLE_LIMIT:
+            idle = int32(0)
+            _serve(p, scene, queue, tallies, paths, uses)
+            if votes(p.alive >= 0 and uint32(clock() - began) < CYCLES_A_LAUNCH) == 0:
                 break
-        for _ in range(STRIDE):
-            if waits(p):
-                break
-            if uses.tabulated:
-                look_up_bend(p, scene)
-            step(p, setup, uses)
-            if uses.grid:  # Successive deposits in one cell share one atomic addition.
-                here = uint32(p.job * uint32(tallies.shape[1]) + setup.absorbed_at + p.cell)
-                if here != cell:
-                    add(tallies[uint32(0)], cell, held)
-                    cell, held = here, int64(0)
-                held += in_units(p.deposit)
+        if not waits(p):
+            kept = _stride(p, scene, tallies, kept, uses)
         idle = int32(idle + votes(waits(p)))
-    if held:
-        add(tallies[uint32(0)], cell, held)
+    if kept[1]:
+        add(tallies[uint32(0)], kept[0], kept[1])
     if p.alive >= 0:
-        add(desk, BUSY, int64(1))
+        add(queue[2], BUSY, int64(1))
 
 
 @portable
@@ -155,10 +191,12 @@ def _run(experiment: Experiment, scene: Scene, jobs: np.ndarray) -> np.ndarray:
     threads = blocks * BLOCK
     grain = min(max(photons // (64 * threads), 1), MAX_GRAIN)
     starts = np.concatenate([[0], (-(-jobs["count"] // grain)).cumsum()])
-    desk = cuda.to_device(np.array([0, 0, starts[-1], grain, IDLE_LIMIT]))
+    room = min(COPY_BYTES // (8 * len(jobs) * experiment.size), MAX_COPIES)
+    copies = 1 << max(room.bit_length() - 1, 0)
+    desk = cuda.to_device(np.array([0, 0, starts[-1], grain, copies]))
     queue = cuda.to_device(jobs), cuda.to_device(starts), desk
     pool = _zeros((_WORDS, threads), np.int32)
-    totals = _zeros((len(jobs), experiment.size), np.int64)
+    totals = _zeros((len(jobs) * copies, experiment.size), np.int64)
     paths = _zeros((threads, scene.layers.shape[1] * (uses.paths or uses.variants)), np.float32)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size.*under-utilization")
@@ -168,7 +206,9 @@ def _run(experiment: Experiment, scene: Scene, jobs: np.ndarray) -> np.ndarray:
         advance((pool, scene, queue, totals, paths))
         before, busy = busy, desk.copy_to_host()[BUSY]
         if busy == before:
-            return totals.copy_to_host()
+            break
+    result = totals.copy_to_host()
+    return result.reshape(len(jobs), copies, -1).sum(axis=1) if copies > 1 else result
 
 
 def _zeros(shape: tuple[int, ...], dtype: Any) -> Any:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from numba import int32, uint32
-from numba.extending import overload
+from llvmlite import ir
+from numba import float32, int32, uint32
+from numba.extending import intrinsic, overload
 
 from mcgpu.devices import numba_cuda
 from mcgpu.transport import primitives
@@ -17,6 +18,26 @@ def _on_cuda(function: Callable[..., Any]) -> None:
     overload(primitive, target="cuda", jit_options={"fastmath": True}, strict=False)(
         lambda *_: function
     )
+
+
+@intrinsic
+def _times_least_float(typing_context: Any, x: Any) -> Any:
+    return int32(float32), _ptx("mul.rz.f32 $0, $1, 0f00000001;", "=r,f", volatile=False)
+
+
+@intrinsic
+def _clock(typing_context: Any) -> Any:
+    return uint32(), _ptx("mov.u32 $0, %clock;", "=r", volatile=True)
+
+
+def _ptx(instruction: str, registers: str, volatile: bool) -> Callable[..., Any]:
+    """Generates one instruction, whose result has 32 bits."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [x.type for x in arguments])
+        return builder.asm(kind, instruction, registers, arguments, volatile)
+
+    return generate
 
 
 @_on_cuda
@@ -42,3 +63,17 @@ def add(array: Any, index: int, value: int) -> int:
 @_on_cuda
 def votes(condition: bool) -> int:
     return int32(cuda.popc(cuda.ballot_sync(0xFFFFFFFF, condition)))
+
+
+@_on_cuda
+def bin_of(x: float, scale: float, last: float) -> int:
+    """The bits of a float times 2⁻¹⁴⁹ are its whole part, unless it is -0.
+
+    A conversion would queue for the unit that also takes the roots, sines and logarithms.
+    """
+    return _times_least_float(min(abs(x) * scale, last))
+
+
+@_on_cuda
+def clock() -> int:
+    return _clock()

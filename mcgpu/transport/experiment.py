@@ -17,7 +17,15 @@ from mcgpu.transport.photon import MAX_STEPS
 from mcgpu.transport.random import run_keys
 from mcgpu.transport.records import Scene, Uses
 from mcgpu.transport.response import COLUMNS, radial_response
-from mcgpu.transport.scoring import ABSORBED, BAND_BITS, BANDS, FIRST_BAND_BITS, L_BINS, R_BINS
+from mcgpu.transport.scoring import (
+    ABSORBED,
+    BAND_BITS,
+    BANDS,
+    FIRST_BAND_BITS,
+    L_BINS,
+    R_BINS,
+    SPREAD,
+)
 
 _ZONES = 256
 
@@ -121,11 +129,15 @@ class Experiment:
             nz, nr, na = setup["nz"], setup["nr"], setup["na"] = grid.nz, grid.nr, grid.na
             setup["per_dz"], setup["per_dr"] = 1 / grid.dz, 1 / grid.dr
             setup["per_da"], setup["last_z"], setup["last_r"] = 1 / grid.da, nz - 1, nr - 1
-        self.absorbed_at = setup["absorbed_at"] = (ABSORBED + layers) * self.uses.totals
+        self.absorbed_at = setup["absorbed_at"] = SPREAD * (ABSORBED + layers) * self.uses.totals
         self.exits_at = setup["exits_at"] = self.absorbed_at + nr * nz
         self.detectors_at = setup["detectors_at"] = self.exits_at + 2 * nr * na
         setup["quantities"] = self.quantities
         return self.detectors_at + detectors * self.quantities * BANDS
+
+    def totals(self, tally: np.ndarray) -> np.ndarray:
+        """A tally's totals, in the order that ``scoring`` gives."""
+        return tally[: self.absorbed_at].reshape(-1, SPREAD).sum(axis=1)
 
     def detector_sums(self, bands: np.ndarray) -> np.ndarray:
         """The part of a tally from ``detectors_at`` on, as sums by (detector, quantity)."""

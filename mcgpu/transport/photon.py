@@ -63,11 +63,9 @@ def launch(p: Any, number: int, scene: Scene, paths: Any, uses: Uses) -> None:
 
 
 @portable
-def step(p: Any, setup: Any, uses: Uses) -> None:
+def step(p: Any, uses: Uses) -> None:
     """One collision and the flight after it, which may overshoot the layer."""
     u_bend, u_flight, phi = two_uniforms_and_an_angle(p)
-    if uses.grid:
-        scoring.deposit(p, setup)
     if uses.tabulated:  # The look-up needs its random number a step ahead.
         u_bend, p.quantile = p.quantile, u_bend
     bend, looked_up = henyey_greenstein(p.g, u_bend), p.bend

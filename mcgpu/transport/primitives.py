@@ -109,3 +109,15 @@ def add(array: Any, index: int, value: int) -> int:
 def votes(condition: bool) -> int:
     """How many of a warp's 32 threads meet a condition. A simulated thread stands for all 32."""
     return 32 if condition else 0
+
+
+@per_target
+def bin_of(x: float, scale: float, last: float) -> int:
+    """The whole part of x × scale, for x ≥ 0, but at most ``last``, which is below 2²⁴."""
+    return int32(min(x * scale, last))
+
+
+@per_target
+def clock() -> int:
+    """A multiprocessor's cycles, modulo 2³². For a simulated thread, time stands still."""
+    return uint32(0)

@@ -11,12 +11,14 @@ from numba import float32, int32, int64, uint32
 
 from mcgpu.jit import portable
 from mcgpu.transport.physics import LN2, ONE
-from mcgpu.transport.primitives import add, exp2, from_bits, log2, to_bits
+from mcgpu.transport.primitives import add, bin_of, exp2, from_bits, log2, to_bits
 from mcgpu.transport.records import Scene, Uses
 from mcgpu.transport.response import COLUMNS
 
 STEPS, CUT_OFF, REFLECTED, TRANSMITTED, ABSORBED = range(5)
-"""Where the totals lie in a tally. ``ABSORBED`` is the first of one entry a layer."""
+"""The totals, in their order. ``ABSORBED`` is the first of one entry a layer."""
+SPREAD = 32
+"""Each total is the sum of this many entries, since a GPU's additions to one address queue."""
 
 UNIT = float32(2**38)
 MAX_BATCH = 2**24
@@ -36,10 +38,16 @@ def in_units(amount: float) -> int:
 
 
 @portable
+def _add_to_total(p: Any, tally: Any, total: int, amount: int) -> None:
+    """The photon's random state picks the entry, so the tally is the same on any schedule."""
+    add(tally, total * SPREAD + (p.s0 & (SPREAD - 1)), amount)
+
+
+@portable
 def deposit(p: Any, setup: Any) -> None:
     """Note the cell of this collision and what it absorbs, for the scheduler to add up."""
-    ir = int32(min(math.sqrt(p.x * p.x + p.y * p.y) * setup.per_dr, setup.last_r))
-    iz = int32(min(p.z * setup.per_dz, setup.last_z))
+    ir = bin_of(math.sqrt(p.x * p.x + p.y * p.y), setup.per_dr, setup.last_r)
+    iz = bin_of(p.z, setup.per_dz, setup.last_z)
     p.cell = uint32(ir * int32(setup.nz) + iz)
     p.deposit = p.dose
     p.dose -= p.dose * p.absorb
@@ -52,18 +60,18 @@ def absorbed(p: Any, fade: float, tally: Any) -> None:
     slight = p.weight * x * (ONE - x * (float32(1 / 2) - x * float32(1 / 6)))
     lost = slight if x < float32(0.02) else p.weight - weight
     if lost > float32(0):
-        add(tally, ABSORBED + p.layer, in_units(lost * UNIT))
+        _add_to_total(p, tally, ABSORBED + p.layer, in_units(lost * UNIT))
     p.weight = weight
 
 
 @portable
 def cut_off(p: Any, tally: Any) -> None:
-    add(tally, CUT_OFF, in_units(p.weight * UNIT))
+    _add_to_total(p, tally, CUT_OFF, in_units(p.weight * UNIT))
 
 
 @portable
 def ended(p: Any, tally: Any) -> None:
-    add(tally, STEPS, int64(p.age))
+    _add_to_total(p, tally, STEPS, int64(p.age))
 
 
 @portable
@@ -73,9 +81,9 @@ def escaped(p: Any, detector: int, scene: Scene, tally: Any, paths: Any, uses: U
     radius2, side = p.x * p.x + p.y * p.y, int32(p.uz > float32(0))
     if uses.totals:
         amount = in_units(p.weight * UNIT)
-        add(tally, REFLECTED + side, amount)
+        _add_to_total(p, tally, REFLECTED + side, amount)
         if uses.grid:
-            ir = int32(min(math.sqrt(radius2) * setup.per_dr, setup.last_r))
+            ir = bin_of(math.sqrt(radius2), setup.per_dr, setup.last_r)
             ia = min(int32(math.acos(min(abs(p.uz), ONE)) * setup.per_da), setup.na - 1)
             add(tally, setup.exits_at + (side * setup.nr + ir) * setup.na + ia, amount)
     if -p.uz < setup.accept:
