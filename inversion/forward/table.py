@@ -159,12 +159,7 @@ class Table:
         if mua.shape != musp.shape:
             mua, musp = xp.broadcast_arrays(mua, musp)
         down, across = self._axes
-        nodes = len(down.nodes), len(across.nodes)
-        u, v = down.coordinate(mua), across.coordinate(musp)
-        log_r, slopes = spline.evaluate(self._on(xp)[0], nodes, u, v)
-        slopes[0] *= down.stretch(mua)
-        slopes[1] *= across.stretch(musp)
-        return log_r, slopes
+        return spline.evaluate(self._on(xp)[0], (down.grid, across.grid), mua + down.offset, musp)
 
     def _on(self, xp: Any) -> tuple[Array, ...]:
         if xp not in self._arrays:
@@ -201,16 +196,13 @@ class _Axis:
         self.step = float(np.log(high + offset) - self.start) / (count - 1)
         self.nodes = np.exp(self.start + self.step * np.arange(count)) - offset
         self.nodes[[0, -1]] = low, high
+        self.grid: spline.Axis = count, np.float32(self.start), np.float32(1 / self.step)
 
     def coordinate(self, x: Array) -> Array:
         position = namespace(x).log(x + self.offset if self.offset else x)
         position -= self.start
         position *= 1 / self.step
         return position
-
-    def stretch(self, x: Array) -> Array:
-        """The derivative of ``coordinate``."""
-        return (1 / self.step) / (x + self.offset if self.offset else x)
 
 
 def _axes(probe: Probe, mua: Range, musp: Range, shape: tuple[int, ...]) -> tuple[_Axis, _Axis]:

@@ -81,3 +81,11 @@ def on_device(device: str) -> Any:
 
 def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
+
+
+def copy_to_host(array: Array, out: np.ndarray) -> None:
+    """Fill a contiguous host array, with no second one between them."""
+    if isinstance(array, np.ndarray):
+        out[...] = array
+    else:
+        array.astype(out.dtype, order="C", copy=False).get(out=out)

@@ -3,6 +3,9 @@
 import numpy as np
 
 from inversion.kernels.lanes import Array, Kernel, lanes, namespace
+from mcgpu.jit import portable
+
+_TERMS = 8
 
 
 def inner(a: Array, b: Array) -> Array:
@@ -34,17 +37,34 @@ def bounded_step(gram: Array, damping: Array, least: Array, most: Array) -> tupl
     return step, fall
 
 
+@portable
+def _add_products(
+    out: Array, a: Array, b: Array, start: int, terms: int, first: int, last: int
+) -> None:
+    for lane in range(first, last):
+        s, total = np.uint64(lane), 0.0
+        for term in range(terms):
+            n = np.uint64(start + term)
+            total += np.float64(a[n, s]) * np.float64(b[n, s])
+        out[s] += total
+
+
 @Kernel
 def _inner(count: int, out: Array, a: Array, b: Array, symmetric: bool) -> None:
+    """A few terms at a time for every pair, so that each is fetched from memory only once."""
     first, last = lanes(count)
-    for i in range(a.shape[0]):
-        for j in range(i if symmetric else 0, b.shape[0]):
-            for n in range(a.shape[1]):
-                for s in range(first, last):
-                    out[i, j, s] += np.float64(a[i, n, s]) * np.float64(b[j, n, s])
-            if symmetric:
-                for s in range(first, last):
-                    out[j, i, s] = out[i, j, s]
+    for start in range(0, a.shape[1], _TERMS):
+        for i in range(a.shape[0]):
+            for j in range(i if symmetric else 0, b.shape[0]):
+                if start + _TERMS <= a.shape[1]:
+                    _add_products(out[i, j], a[i], b[j], start, _TERMS, first, last)
+                else:
+                    for n in range(start, a.shape[1]):
+                        _add_products(out[i, j], a[i], b[j], n, 1, first, last)
+    for i in range(a.shape[0] if symmetric else 0):
+        for j in range(i):
+            for s in range(first, last):
+                out[i, j, s] = out[j, i, s]
 
 
 @Kernel

@@ -1,4 +1,4 @@
-"""Biquadratic B-splines on a uniform grid: continuous in value and in slope."""
+"""Biquadratic B-splines on a logarithmic grid: continuous in value and in slope."""
 
 import numpy as np
 
@@ -6,6 +6,9 @@ from inversion.kernels.lanes import Array, Kernel, lanes, namespace
 from mcgpu.jit import portable
 
 _ZERO, _HALF = np.float32(0), np.float32(0.5)
+
+Axis = tuple[int, np.float32, np.float32]
+"""The number of nodes, the logarithm at the first, and the nodes in each unit of logarithm."""
 
 
 def polynomials(coefficients: np.ndarray) -> np.ndarray:
@@ -19,22 +22,22 @@ def polynomials(coefficients: np.ndarray) -> np.ndarray:
     return pieces.reshape(len(coefficients), -1).astype(np.float32)
 
 
-def evaluate(pieces: Array, nodes: tuple[int, int], u: Array, v: Array) -> tuple[Array, Array]:
-    """Values (surface, ...) and slopes (2, surface, ...) at grid coordinates u and v.
+def evaluate(pieces: Array, axes: tuple[Axis, Axis], x: Array, y: Array) -> tuple[Array, Array]:
+    """Values (surface, ...) and slopes along x and y (2, surface, ...), for positive x and y.
 
-    Node i is at coordinate i. Beyond the grid the surface continues along its tangent.
+    Beyond the grid the surface continues along its tangent in their logarithms.
     """
-    xp = namespace(u)
-    surfaces = len(pieces)
-    out = xp.empty((3, surfaces, u.size), dtype=np.float32)
-    _evaluate(u.size, out, pieces, *nodes, u.ravel(), v.ravel())
-    out = out.reshape(3, surfaces, *u.shape)
+    xp, shape = namespace(x), (3, len(pieces), *x.shape)
+    x, y = x.ravel(), y.ravel()
+    out = xp.empty((*shape[:2], len(x)), dtype=np.float32)
+    _evaluate(len(x), out, pieces, *axes, x, y, xp.log(x), xp.log(y))
+    out = out.reshape(shape)
     return out[0], out[1:]
 
 
 @portable
 def _cell(x: np.float32, nodes: int) -> tuple[np.uint32, np.float32, np.float32]:
-    """The nearest node, the offset from it, and how far x lies beyond the grid."""
+    """The nearest node, the offset from it, and the distance beyond the grid, in steps."""
     inside = min(max(x, _ZERO), np.float32(nodes - 1))
     node = min(np.uint32(np.int32(inside + _HALF)), np.uint32(nodes - 1))  # even for NaN
     return node, inside - np.float32(node), x - inside
@@ -56,14 +59,25 @@ def _row(c: Array, d: int, at: np.uint64, t: np.float32) -> tuple[np.float32, np
 
 @Kernel
 def _evaluate(
-    count: int, out: Array, c: Array, rows: int, columns: int, u: Array, v: Array
+    count: int,
+    out: Array,
+    c: Array,
+    down: Axis,
+    across: Axis,
+    x: Array,
+    y: Array,
+    u: Array,
+    v: Array,
 ) -> None:
+    """``u`` and ``v`` arrive as logarithms. The first and last loops are apart to vectorise."""
     first, last = lanes(count)
-    for d in range(c.shape[0]):
-        for s in range(first, last):
-            i, du, beyond_u = _cell(u[s], rows)
-            j, dv, beyond_v = _cell(v[s], columns)
-            at = np.uint64(9 * (i * columns + j))
+    for s in range(first, last):
+        u[s], v[s] = (u[s] - down[1]) * down[2], (v[s] - across[1]) * across[2]
+    for s in range(first, last):
+        i, du, beyond_u = _cell(u[s], down[0])
+        j, dv, beyond_v = _cell(v[s], across[0])
+        at = np.uint64(9 * (i * across[0] + j))
+        for d in range(c.shape[0]):
             f0, g0 = _row(c, d, at, dv)
             f1, g1 = _row(c, d, at + np.uint64(3), dv)
             f2, g2 = _row(c, d, at + np.uint64(6), dv)
@@ -72,3 +86,7 @@ def _evaluate(
             out[0, d, s] = value + beyond_u * along_u + beyond_v * (along_v + beyond_u * twist)
             out[1, d, s] = along_u + beyond_v * twist
             out[2, d, s] = along_v + beyond_u * twist
+    for d in range(c.shape[0]):
+        for s in range(first, last):
+            out[1, d, s] *= down[2] / x[s]
+            out[2, d, s] *= across[2] / y[s]

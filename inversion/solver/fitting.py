@@ -28,7 +28,8 @@ from mcgpu.errors import InputError, number
 
 _CPU_BATCH = 1 << 20  # points
 _GPU_BYTES_PER_POINT = 200
-_GPU_WORTHWHILE = 1 << 21  # below this many points the CPU has finished before a GPU starts
+_GPU_BATCH = 1 << 28  # each batch pays again for the iterations of its few slowest spectra
+_GPU_WORTHWHILE = 1 << 24  # below this many points the CPU has finished before a GPU starts
 
 
 def fit(
@@ -219,7 +220,7 @@ def _batching(problem: Problem, count: int, points: int, threads: int | None) ->
             problem.xp.cuda.runtime.memGetInfo()[0]
             + problem.xp.get_default_memory_pool().free_bytes()
         )
-        workers, size = 1, min(free // _GPU_BYTES_PER_POINT, 1 << 26) // points
+        workers, size = 1, min(free // _GPU_BYTES_PER_POINT, _GPU_BATCH) // points
     rounds = -(-count // (max(size, 1) * workers))
     return -(-count // (rounds * workers)), workers
 

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from inversion.calibration.correction import at_columns
-from inversion.kernels.lanes import Array, to_host
+from inversion.kernels.lanes import Array, copy_to_host, to_host
 from inversion.media.base import Parameter, Quantity
 from inversion.solver import intervals, status
 from inversion.solver.model import Model, Prediction, tiles
@@ -51,16 +51,18 @@ class Results:
             at = solution.objective.linearise(solution.theta[:, tile], everyone[tile])
             found = self._assess(problem, solution, tile, at, noise_known)
             place = rows[tile]
-            if place[-1] - place[0] == len(place) - 1:
-                place = slice(place[0], place[-1] + 1)
-
-            packed = xp.empty((len(self.scalar_names), at.weight.shape[1]), dtype=np.float32)
+            packed = xp.empty((len(self.scalar_names), len(place)), dtype=np.float32)
             for i, name in enumerate(self.scalar_names):
                 packed[i : i + 1] = found[name]
-            self.scalars[:, place] = to_host(packed)
+            run = slice(place[0], place[-1] + 1)
+            unbroken = run.stop - run.start == len(place)
+            self.scalars[:, run if unbroken else place] = to_host(packed)
             for name, curve in self.curves.items():
-                whole = xp.broadcast_to(found[name], (*curve.shape[1:], packed.shape[1]))
-                curve[place] = to_host(xp.moveaxis(whole, -1, 0))
+                whole = xp.broadcast_to(found[name], (*curve.shape[1:], len(place)))
+                if unbroken:
+                    copy_to_host(xp.moveaxis(whole, -1, 0), curve[run])
+                else:
+                    curve[place] = to_host(xp.moveaxis(whole, -1, 0))
 
     def _assess(
         self, problem: Problem, solution: Solution, tile: slice, at: Linearised, noise_known: bool

@@ -41,14 +41,20 @@ def test_step_stays_in_bounds_gains_what_it_says_and_is_exact_when_free(device, 
     np.testing.assert_allclose(step[:, 0], lsq_linear(rows[:-1, :, 0].T, -rows[-1, :, 0]).x, 1e-7)
 
 
+@np.errstate(invalid="ignore", divide="ignore")
 def test_spline_matches_scipy_and_continues_along_its_tangent(device):
     xp, random = on_device(device), np.random.default_rng(1)
     coefficients = random.standard_normal((2, 11, 8))
     pieces = xp.asarray(spline.polynomials(coefficients))
 
+    start, per_step = np.float32([[[-1], [0.5]], [[2], [3]]])
+    axes = tuple(zip((9, 6), start[:, 0], per_step[:, 0], strict=True))
+
     def evaluate(points):
-        u, v = (xp.asarray(x, dtype=np.float32) for x in np.transpose(points))
-        return map(to_host, spline.evaluate(pieces, (9, 6), u, v))
+        """At grid coordinates, with slopes along them."""
+        x = np.exp(start + np.transpose(points) / per_step)
+        found = spline.evaluate(pieces, axes, *(xp.asarray(row, dtype=np.float32) for row in x))
+        return to_host(found[0]), to_host(found[1]) * (x / per_step)[:, None]
 
     points = random.uniform(0, [8, 5], (200, 2))
     value, slopes = evaluate(points)
@@ -63,14 +69,18 @@ def test_spline_matches_scipy_and_continues_along_its_tangent(device):
 
 z, r = np.zeros, np.random.default_rng(0).random
 GRAM = r((3, 3, 5)) + 3 * np.eye(3)[..., None]
+AXIS = 2, np.float32(0.2), np.float32(0.9)
 CALLS = {
-    "inner": (linalg._inner, (z((2, 2, 5)), *[r((2, 3, 5), "f4")] * 2, True)),
+    "inner": (linalg._inner, (z((2, 2, 5)), *[r((2, 19, 5), "f4")] * 2, True)),
     "sweep": (linalg._sweep, (GRAM,)),
     "step": (
         linalg._bounded_step,
         (z((2, 5)), z(5), z((2, 3, 5)), z((2, 5), bool), GRAM, r(5), -r((2, 5)) / 5, r((2, 5))),
     ),
-    "spline": (spline._evaluate, (z((3, 1, 5), "f4"), r((1, 36), "f4"), 2, 2, *r((2, 5), "f4"))),
+    "spline": (
+        spline._evaluate,
+        (z((3, 2, 5), "f4"), r((2, 36), "f4"), AXIS, AXIS, *(0.5 + r((4, 5), "f4"))),
+    ),
 }
 
 

@@ -43,8 +43,12 @@ class OnDevice:
     def __init__(self, array):
         self._array = np.asarray(array)
 
-    def get(self):
-        return self._array
+    def get(self, out=None):
+        if out is None:
+            return self._array
+        assert out.flags.c_contiguous and (out.shape, out.dtype) == (self.shape, self.dtype)
+        out[...] = self._array
+        return out
 
     def __array_namespace__(self, api_version=None):
         return sys.modules["cupy"]
