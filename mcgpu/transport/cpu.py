@@ -38,8 +38,8 @@ _LANE = np.dtype(
     }
 )
 _WAITS = _FIELDS.index("waits") * _ROW
-_PASSES = 2**12
-"""Passes between returns to Python, which is when an interrupt is seen."""
+_PASSES, _LAUNCHES = 2**12, 2**17
+"""The most of each between returns to Python, which is when an interrupt is seen."""
 
 _photon = record_view(_LANE)
 
@@ -84,6 +84,7 @@ def kernel(uses: Uses) -> Any:
     def advance(pool: Any, cursor: Any, scene: Scene, tally: Any, paths: Any) -> bool:
         """Run ``cursor``: (lanes in use, next photon, last + 1). Return whether work remains."""
         live, number, stop = cursor[0], cursor[1], cursor[2]
+        pause = number + _LAUNCHES
         for _ in range(_PASSES):
             # From the last lane down, so that one which closes a gap has had its turn.
             for start in range((live - 1) // BLOCK * BLOCK, -1, -BLOCK):
@@ -94,7 +95,11 @@ def kernel(uses: Uses) -> Any:
                     waiting ^= uint64(1) << bit
                     lane = start + int32(bit)
                     p = _photon(pool, lane)
+                    p.waits = 0
                     while not (p.alive and attend(p, scene, tally, paths, uses)):
+                        if number == pause:
+                            p.alive, p.waits, cursor[0], cursor[1] = 0, 1, live, number
+                            return True
                         if number == stop:
                             live -= 1
                             for row in range(0, len(_FIELDS) * _ROW, _ROW):

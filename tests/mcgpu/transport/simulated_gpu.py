@@ -13,8 +13,10 @@ class OnDevice(np.ndarray):
     """The simulator's own arrays cannot be handed to the compiled functions that a kernel calls."""
 
     __numba_array_subtype_dispatch__ = False
+    reads = 0
 
     def copy_to_host(self):
+        OnDevice.reads += 1
         return np.array(self)
 
 
@@ -34,4 +36,10 @@ arguments = tissue, mcgpu.Probe.fibres([0.05], 0.02), mcgpu.Grid(0.01, 0.01, 20,
 gpu, cpu = (mcgpu.simulate(*arguments, device=device, paths=True) for device in ("cuda", "cpu"))
 names = "A_rz", "Rd_ra", "Tt_ra", "A_l", "reflectance", "path_length"
 gaps = {name: float(abs(gpu[name] - cpu[name]).max() / cpu[name].max()) for name in names}
-print(json.dumps({"agree": [bool(row.agrees) for row in rows], "gaps": gaps, **gpu.attrs}))
+
+glass = mcgpu.Tissue([mcgpu.Layer(1.5, 0, 0, 0, 0.1)])
+cuda.TALLY_BYTES, OnDevice.reads = 2**28, 0  # One wave, whose desk is read after each launch.
+clear = mcgpu.simulate(glass, *arguments[1:3], 200_000, device="cuda", paths=True)
+found = {"agree": [bool(row.agrees) for row in rows], "gaps": gaps, **gpu.attrs}
+found["clear"] = {"launches": OnDevice.reads - 1, "total": float(clear.Rsp + clear.Rd + clear.Tt)}
+print(json.dumps(found))

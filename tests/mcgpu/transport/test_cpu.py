@@ -3,6 +3,7 @@ import re
 import signal
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from numba import njit
 from mcgpu import Cases, Grid, Probe
 from mcgpu.transport import JOB, Experiment, cpu, tallies
 from mcgpu.transport.records import Uses
+from mcgpu.transport.scoring import UNIT
 
 CASES = Cases(1.4, [[1, 0.5]], 100, 0.8, [[0.02, 0.2]])
 
@@ -40,6 +42,15 @@ def test_a_tally_does_not_depend_on_threads_or_on_how_photons_are_cut(device):
     pieces = np.array([(0, 7, 150_000), (0, 0, 7), (0, 0, 0), (0, 150_007, 49_993)], JOB)
     assert whole.any()
     assert (sum(tallies(experiment, pieces, device, 5)) == whole).all()
+
+
+def test_photons_that_never_scatter_still_let_python_see_an_interrupt(monkeypatch):
+    experiment = Experiment(Cases(1.5, [[0]], 0, 0, [[0.1]]), Probe.rings(), 3, totals=True)
+    advance, calls = cpu.kernel(experiment.uses), []
+    monkeypatch.setattr(cpu, "kernel", lambda uses: lambda *x: calls.append(1) or advance(*x))
+    tally = cpu._run(experiment, np.array([(0, 0, 10**6)], JOB)[0], threading.Event())
+    assert len(calls) > 4
+    assert experiment.totals(tally).sum() / float(UNIT) == pytest.approx(0.96e6, rel=1e-6)
 
 
 def test_photon_numbers_beyond_32_bits_have_their_own_streams(device):

@@ -63,11 +63,11 @@ def test_kernels_compile_without_spills_or_float64(uses, tmp_path, monkeypatch):
     report, code = compile_for_h100(uses, tmp_path, monkeypatch)
     assert "0 bytes stack frame, 0 bytes spill stores" in report
     assert not [line for line in code if re.search(r"\bD(ADD|MUL|FMA|SETP)|F64", line)]
-    if uses == Uses():
+    if uses in (Uses(), Uses(totals=True, grid=True)):
         assert int(re.search(r"Used (\d+) registers", report)[1]) <= 64  # half occupancy
         # The loop is unrolled, and each step takes one sine.
         sines = [index for index, line in enumerate(code) if "MUFU.SIN" in line]
-        assert 40 < (sines[-1] - sines[-4]) / 3 < 100
+        assert 40 < (sines[-1] - sines[-4]) / 3 < (105 if uses.grid else 100)
 
 
 def test_the_simulated_scheduler_matches_the_references_and_the_cpu():
@@ -80,6 +80,9 @@ def test_the_simulated_scheduler_matches_the_references_and_the_cpu():
     assert len(result["agree"]) == 8 and all(result["agree"])
     # The same photons, but for the few that rounding sends another way.
     assert max(result["gaps"].values()) < 2e-3
+    # Launches stay short even when no photon ever steps.
+    assert result["clear"]["launches"] > 4
+    assert result["clear"]["total"] == pytest.approx(1, abs=1e-6)
 
 
 @pytest.mark.gpu
