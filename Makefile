@@ -38,4 +38,4 @@ benchmark: $(INSTALLED_DEV)
 	$(PYTHON) benchmarks $(ARGS)
 
 gpu-check: $(INSTALLED_DEV)
-	$(PYTHON) benchmarks/gpu_check.py --out gpu-check
+	$(PYTHON) benchmarks/gpu_check.py --out gpu-check $(ARGS)

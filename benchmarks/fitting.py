@@ -66,22 +66,12 @@ def best_time(work, repeats=3):
     return min(times), result
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--quick", action="store_true", help="a tenth of the spectra")
-    arguments = parser.parse_args()
-    device = resolve(arguments.device)
-    probe = mcgpu.Probe.rings(sdd=[0.14], width=0.02, n_above=1.452)
-    table = inversion.Table.simulate(probe, photons=300_000, device="cpu")
-    spectra = simulated_spectra(table, 100_000 if arguments.quick else 1_000_000)
+def row(name, value):
+    print(f"{name:58}{value}", flush=True)
 
-    def fit(count, device="cpu", **options):
-        return inversion.fit(spectra[:count], table, MEDIUM, device=device, **options)
 
-    def row(name, value):
-        print(f"{name:58}{value}", flush=True)
-
+def one_core(fit, table, spectra):
+    """Beside SciPy, and one spectrum at a time."""
     seconds, result = best_time(lambda: fit(10_000, threads=1))
     ours = seconds / 10_000
     row("fit, one core, every output", f"{ours * 1e6:.1f} µs a spectrum")
@@ -103,18 +93,37 @@ def main():
         "{:.1f} ms, {:.1f} ms".format(*np.percentile(single, [50, 95]) * 1e3),
     )
 
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the spectra")
+    arguments = parser.parse_args()
+    device = resolve(arguments.device)
+    probe = mcgpu.Probe.rings(sdd=[0.14], width=0.02, n_above=1.452)
+    table = inversion.Table.simulate(probe, photons=300_000, device="cpu")
+    spectra = simulated_spectra(table, 100_000 if arguments.quick else 1_000_000)
+
+    def fit(count, device="cpu", **options):
+        return inversion.fit(spectra[:count], table, MEDIUM, device=device, **options)
+
     count, name = len(spectra), describe(device)
-    if device == "cuda":
-        fit(count, device, curves=False)
+    if device == "cpu":
+        one_core(fit, table, spectra)
+    else:
+        seconds, _ = best_time(lambda: fit(count, device, curves=False), 1)
+        row("the first call, which compiles or loads the kernels", f"{seconds:.1f} s")
         seconds, _ = best_time(lambda: fit(count // 4, device), 2)
         row(f"{count // 4:,} spectra, every output, {name}", f"{count / 4 / seconds:,.0f} a second")
     seconds, large = best_time(
         lambda: fit(count, device, curves=False), 3 if device == "cuda" else 1
     )
     row(f"{count:,} spectra, curves=False, {name}", f"{count / seconds:,.0f} a second")
-    differs = np.abs(large.residual[:10_000] / result.residual - 1).max().item()
+    differs = np.abs(large.residual[:10_000] / fit(10_000).residual - 1).max().item()
     if not differs < 1e-3:
-        raise SystemExit(f"{name} and one core disagree: residuals differ by {differs:.1e}")
+        raise SystemExit(
+            f"{name} and a smaller CPU fit disagree: residuals differ by {differs:.1e}"
+        )
     tracemalloc.start()
     fit(count, device, curves=False)
     row("  peak host memory beyond the input", f"{tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB")

@@ -11,43 +11,51 @@ import sys
 import time
 from pathlib import Path
 
-from mcgpu.devices import describe
+from mcgpu.devices import describe, thread_count
 from mcgpu.errors import run_command
 
 ROOT = Path(__file__).parent.parent
 MCGPU = [sys.executable, "-c", "import sys, mcgpu.cli; sys.exit(mcgpu.cli.main())"]
 
 
-def steps():
+def steps(peers=()):
     python, on_gpu = sys.executable, ["--device", "cuda"]
-    workers = str(min(os.cpu_count(), 8))
-    yield "tests", [python, "-m", "pytest", "-q", "-m", "gpu", "--numprocesses", workers]
+    workers = ["--numprocesses", str(min(thread_count(None), 14)), "--dist", "worksteal"]
+    yield "tests", [python, "-m", "pytest", "-q", "-m", "gpu", *workers]
     yield "validate", [*MCGPU, "validate", *on_gpu]
     if sanitizer := shutil.which("compute-sanitizer"):
         script = ROOT / "benchmarks/every_kernel.py"
         yield "sanitizer", [sanitizer, "--error-exitcode", "1", python, script]
-    yield "transport", [python, "benchmarks/transport.py", *on_gpu]
-    for name in ("campaign", "network", "fitting"):
-        yield name, [python, f"benchmarks/{name}.py", *on_gpu]
+    yield "transport", [python, "benchmarks/transport.py", *on_gpu, *peers]
+    yield "fitting", [python, "benchmarks/fitting.py", *on_gpu]
+    targets = ["--only", "paper-0.1%", "paper-direct"]
+    yield "campaign", [python, "benchmarks/campaign.py", *on_gpu, *targets]
+    yield "network", [python, "benchmarks/network.py", *on_gpu]
 
 
-def check(out, only):
-    card = describe("cuda")
+def check(out, only, peers):
+    card, began = describe("cuda"), time.perf_counter()
     out.mkdir(parents=True, exist_ok=True)
     failed = []
     with (out / "results.txt").open("w", encoding="utf-8") as log:
-        for name, command in steps():
+
+        def report(*lines):
+            for stream in (log, sys.stdout):
+                print(*lines, sep="\n", file=stream, flush=True)
+
+        for name, command in steps(peers):
             if only and name not in only:
                 continue
             start = time.perf_counter()
-            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+            # The tests' workers would otherwise each start a thread for every core.
+            env = os.environ | {"OMP_NUM_THREADS": "1"} if name == "tests" else None
+            done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
             verdict = "FAILED" if done.returncode else "passed"
             heading = f"== {name} on {card}: {verdict} in {time.perf_counter() - start:.0f} s"
-            for stream in (log, sys.stdout):
-                errors = done.stderr if done.returncode else ""
-                print(heading, done.stdout + errors, sep="\n", file=stream, flush=True)
+            report(heading, done.stdout + (done.stderr if done.returncode else ""))
             failed += [name] if done.returncode else []
-    print(f"Failed: {', '.join(failed)}" if failed else f"All passed on {card}.")
+        verdict = f"Failed: {', '.join(failed)}" if failed else "All passed"
+        report(f"{verdict} on {card}, in {time.perf_counter() - began:.0f} s.")
     return int(bool(failed))
 
 
@@ -55,5 +63,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default="gpu-check", help="where results.txt goes")
     parser.add_argument("--only", nargs="+", choices=[name for name, _ in steps()])
+    parser.add_argument("--gpumcml", nargs="+", type=Path, default=[], help="GPU-MCML's binaries")
+    parser.add_argument("--pmcx", action="store_true", help="time the installed pmcx too")
     options = parser.parse_args()
-    sys.exit(run_command("gpu-check", lambda: check(options.out, options.only)))
+    peers = ["--gpumcml", *(path.resolve() for path in options.gpumcml)] if options.gpumcml else []
+    peers += ["--pmcx"] * options.pmcx
+    sys.exit(run_command("gpu-check", lambda: check(options.out, options.only, peers)))

@@ -5,12 +5,15 @@ python benchmarks/transport.py --device cuda --gpumcml PATH [PATH ...] --pmcx
 """
 
 import argparse
+import json
 import math
 import re
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -18,6 +21,7 @@ import mcgpu
 from mcgpu.devices import describe, resolve
 
 INF = math.inf
+PEERS = Path(__file__).parent / "peers"
 RINGS = mcgpu.Probe.rings(np.arange(0.14, 0.35, 0.02))
 # Layers as (n, mua, mus, g, thickness), and the grid. Those after the first four were not tuned on.
 CASES = {
@@ -49,6 +53,11 @@ CASES = {
         [(1.4, 40, 250, 0.8, 0.01), (1.4, 3, 180, 0.8, INF)],
         (0.0005, 0.0005, 600, 600, 30),
     ),
+}
+LAUNCHES = {  # Layers, and photons. The last two hardly scatter, so steps do not limit a launch.
+    "seven-layer skin": (CASES["seven-layer skin"][0], 2 * 10**7),
+    "glass": ([(1.5, 0, 0, 0, 0.1)], 2 * 10**9),
+    "a film that guides light": ([(1.4, 0.01, 0.5, 0.5, 0.001)], 10**9),
 }
 
 
@@ -101,29 +110,36 @@ def gpumcml_rate(binary, layers, grid, photons):
     return 1000 * photons / float(re.findall(r"Simulation time: ([\d.]+)", printed)[-1])
 
 
-def pmcx_rate(layers, grid, photons):
-    """By its kernel's timer, on cubes of dz. Light that leaves 300 by 300 columns is dropped."""
-    import pmcx
+def pmcx_rate(layers, grid, seconds):
+    command = [sys.executable, PEERS / "run_pmcx.py", *map(json.dumps, (layers, grid, seconds))]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    return float(re.findall(r"photons/s: (\S+)", printed)[-1])
 
-    dz, _, nz, _, _ = grid
-    floors = np.cumsum([layer[4] for layer in layers])
-    centres = (np.arange(min(nz, round(min(floors[-1], 1e8) / dz))) + 0.5) * dz
-    labels = (1 + np.searchsorted(floors, centres)).astype(np.uint8)
-    result = pmcx.run(
-        nphoton=photons,
-        vol=np.tile(labels, (300, 300, 1)),
-        unitinmm=10 * dz,
-        prop=[[0, 0, 1, 1]] + [[a / 10, s / 10, g, n] for n, a, s, g, _ in layers],
-        srcpos=[150, 150, 0],
-        srcdir=[0, 0, 1],
-        issrcfrom0=1,
-        isreflect=1,
-        minenergy=1e-4,
-        tstart=0,
-        tend=1e-6,
-        tstep=1e-6,
-    )
-    return 1000 * photons / result["stat"]["runtime"]
+
+def longest_launch(layers, photons):
+    """In seconds. A card that drives a display is frozen for that long."""
+    from mcgpu.transport import cuda
+
+    kernel, times = cuda.kernel, []
+
+    class Timed:
+        def __init__(self, uses):
+            self.kernel = kernel(uses)
+
+        def __getitem__(self, shape):
+            def launch(arguments):
+                start = time.perf_counter()
+                self.kernel[shape](arguments)
+                cuda.cuda.synchronize()
+                times.append(time.perf_counter() - start)
+
+            return launch
+
+    tissue = mcgpu.Tissue([mcgpu.Layer(*layer) for layer in layers])
+    mcgpu.simulate(tissue, photons=1, device="cuda")
+    with mock.patch.object(cuda, "kernel", Timed):
+        mcgpu.simulate(tissue, photons=photons, device="cuda")
+    return max(times)
 
 
 def vector_width():
@@ -158,15 +174,14 @@ def measure(name, options, device, scoring):
     if options.mcml:
         peers["MCML"] = mcml_rate(options.mcml, layers, grid, seconds)
     if options.pyxopto and scoring == "reflectance":
-        script = Path(__file__).parent / "peers/run_pyxopto.py"
-        command = [options.pyxopto, script, "speed", str(photons // 2)]
+        command = [options.pyxopto, PEERS / "run_pyxopto.py", "speed", str(photons // 2)]
         printed = subprocess.run(command, check=True, capture_output=True).stdout
         peers["PyXOpto (all cores each)"] = float(printed) * speed / rate(ours(None), seconds)[0]
     if scoring == "everything":
         for binary in options.gpumcml:
             peers[Path(binary).name] = gpumcml_rate(binary, layers, grid, photons // 2)
         if options.pmcx:
-            peers["pmcx"] = pmcx_rate(layers, grid, photons // 20)
+            peers["pmcx"] = pmcx_rate(layers, grid, seconds)
     return row + "".join(f"  {speed / theirs:.2f}x {peer}" for peer, theirs in peers.items())
 
 
@@ -181,11 +196,12 @@ def main():
     options = parser.parse_args()
     device = resolve(options.device)
     names = list(CASES)[: 4 if options.quick else None]
-    rows = [measure(names[0], options, device, "reflectance")]
-    rows += [measure(name, options, device, "everything") for name in names]
     print(describe(device, 1), vector_width() if device == "cpu" else "")
     print(f"{'case':27} {'scoring':11} {'steps':>6} {'photons/s':>10} {'steps/s':>10}  ratios")
-    print("\n".join(rows))
+    for name, scoring in [(names[0], "reflectance"), *((name, "everything") for name in names)]:
+        print(measure(name, options, device, scoring), flush=True)
+    for name, (layers, photons) in LAUNCHES.items() if device == "cuda" else ():
+        print(f"longest launch, {name}: {longest_launch(layers, photons) * 1e3:.0f} ms", flush=True)
 
 
 if __name__ == "__main__":
