@@ -11,8 +11,7 @@ from mcgpu.errors import InputError, whole
 
 
 def init(study: str) -> None:
-    if Path(study).exists():
-        raise InputError(f"{study} already exists; choose another name")
+    storage.require_free([Path(study)])
     with storage.staged(study) as scratch:
         shutil.copyfile(Path(__file__).parent / "study" / "template.yaml", scratch)
     print(f"Wrote {study}. Edit it, then run: mcgpu-invert fit {study} --out results")
@@ -48,9 +47,7 @@ def fit(
 
 
 def calibrate(study: str, out: str, overwrite: bool, device: str, threads: int | None) -> None:
-    from inversion.report.results import require_free
-
-    require_free(Path(out).parent, [Path(out).name], overwrite)
+    storage.require_free([Path(out)], overwrite)
     read = _read(study, device, threads)
     if not isinstance(read.reference, inversion.Reference):
         raise InputError("the study has no `reference` phantom to calibrate on")

@@ -6,11 +6,16 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.extending import overload
 
 from mcgpu.cache import source_digest
 from mcgpu.devices import numba_cuda
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_INLINED = {**_OPTIONS, "forceinline": True}
+"""By LLVM. numba's own inliner ignores targets, and would put CPU code into GPU kernels."""
 
 
 def portable(function: F) -> F:
@@ -18,16 +23,25 @@ def portable(function: F) -> F:
 
     Integer arithmetic widens to 64 bits, and a bare literal widens float32 to float64: cast.
     """
-    options = {"fastmath": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    return cast(F, njit(no_cfunc_wrapper=True, **options)(function))
+    return cast(F, njit(no_cfunc_wrapper=True, **_INLINED)(function))
+
+
+def per_target(function: Callable[..., Any]) -> Any:
+    """Make ``function`` the CPU's version of a primitive. ``on_cuda`` gives it the GPU's."""
+    overload(function, target="cpu", jit_options=_INLINED, strict=False)(lambda *_: function)
+    return function
+
+
+def on_cuda(primitive: Callable[..., Any], function: Callable[..., Any]) -> None:
+    """Make ``function`` the GPU's version of a primitive, once ``numba.cuda`` is imported."""
+    register = overload(primitive, target="cuda", jit_options={"fastmath": True}, strict=False)
+    register(lambda *_: function)
 
 
 def cpu_kernel(function: F, variant: str = "") -> F:
     """Compile a CPU entry point that allocates nothing, releases the GIL and is cached on disk."""
-    options = {"fastmath": True, "error_model": "numpy", "nogil": True, "_nrt": False}
-    return cast(
-        F, njit(cache=True, no_cfunc_wrapper=True, **options)(_versioned(function, variant))
-    )
+    compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(F, compiler(_versioned(function, variant)))
 
 
 def cuda_kernel(function: Callable[..., None], variant: str = "", **options: Any) -> Any:

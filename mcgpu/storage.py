@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -19,12 +19,21 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 
+def require_free(paths: Iterable[Path], overwrite: bool | None = None) -> None:
+    """Refuse to replace anything unasked. ``overwrite`` is None where it cannot be asked for."""
+    for path in paths:
+        if path.parent.is_file():
+            raise InputError(f"{path.parent} is a file, where a folder is needed")
+        if path.exists() and not overwrite:
+            option = "" if overwrite is None else ", or use --overwrite (overwrite=True in Python)"
+            raise InputError(f"{path} already exists; choose another name{option}")
+
+
 @contextmanager
 def staged(path: str | PathLike[str], overwrite: bool = False) -> Iterator[Path]:
     """Yield a scratch path, at which to write a file or folder; on success it becomes ``path``."""
     path = Path(path).absolute()
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists; choose another name, or ask to overwrite it")
+    require_free([path], overwrite)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
         new = Path(scratch, path.name)

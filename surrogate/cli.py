@@ -7,7 +7,8 @@ from pathlib import Path
 
 from mcgpu import __version__
 from mcgpu.devices import DEVICES
-from mcgpu.errors import InputError, run_command
+from mcgpu.errors import run_command
+from mcgpu.storage import require_free
 from surrogate.studies import STUDIES
 
 LIGHTNING = {
@@ -114,8 +115,7 @@ def _rebuild(arguments: argparse.Namespace) -> None:
 
     recipe, folder = shipped(arguments.name).times(arguments.effort), Path(arguments.folder)
     path = folder / f"{arguments.name}.npz"
-    if path.exists():
-        raise InputError(f"{path} already exists; choose another folder")
+    require_free([path])
     save(recipe.build(folder, arguments.device, None, progress=True), path)
     print(f"Wrote {path}")
 

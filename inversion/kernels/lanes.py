@@ -5,39 +5,34 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba.extending import overload
 
 from mcgpu.devices import numba_cuda
-from mcgpu.jit import cpu_kernel, cuda_kernel
+from mcgpu.jit import cpu_kernel, cuda_kernel, on_cuda, per_target
 
 Array = Any
 _THREADS = 128
 _LEAST_BLOCKS = 128  # numba warns about smaller launches
 
 
+cuda: Any = None
+
+
+@per_target
 def lanes(count: int) -> tuple[int, int]:
-    """The range of lanes that the caller works on. This body is the GPU's."""
+    """The range of lanes that the caller works on."""
+    return 0, count
+
+
+def _own_lane(count: int) -> tuple[int, int]:
     lane = cuda.grid(1)
     return lane, min(lane + 1, count)
-
-
-# Inlined by LLVM. numba's own inliner ignores targets, and would put this body into GPU kernels.
-@overload(lanes, target="cpu", jit_options={"forceinline": True})
-def _every_lane(count: int) -> Callable[[int], tuple[int, int]]:
-    def every_lane(count: int) -> tuple[int, int]:
-        return 0, count
-
-    return every_lane
-
-
-cuda: Any = None
 
 
 @cache
 def _import_cuda() -> None:
     global cuda
     cuda = numba_cuda()
-    overload(lanes, target="cuda", strict=False)(lambda count: lanes)
+    on_cuda(lanes, _own_lane)
 
 
 class Kernel:

@@ -71,13 +71,7 @@ def write_validation(
 
 def require_free(folder: str | PathLike[str], names: Sequence[str], overwrite: bool) -> None:
     """Refuse, before any work is done, to replace earlier results unasked."""
-    if Path(folder).is_file():
-        raise InputError(f"{folder} is a file, where a folder for the results is needed")
-    for name in names:
-        if Path(folder, name).exists() and not overwrite:
-            raise InputError(
-                f"{Path(folder, name)} already exists; choose another folder, or use --overwrite"
-            )
+    storage.require_free([Path(folder, name) for name in names], overwrite)
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """The CUDA scheduler: persistent threads, each taking a new photon when its own ends.
 
-A launch lasts a bounded time and leaves its photons in memory for the next, so the
-card stays responsive. Many jobs share each launch.
+A launch lasts a bounded time and leaves its photons in memory for the next, so the card stays
+responsive. Many jobs share each launch.
 """
 
 import warnings
@@ -140,26 +140,26 @@ def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses
 
 
 @portable
-def _thread(words: Any, slot: int, kept: int, arguments: Any, uses: Uses) -> None:
-    """Load a photon's ``kept`` fields (a bit each) into ``words``, work, and store them again."""
+def _thread(words: Any, slot: int, fields: int, arguments: Any, uses: Uses) -> None:
+    """Load a photon's lasting ``fields`` (a bit each) into ``words``, work, and store them again."""
     pool, scene, queue, tallies, paths = arguments
     for row in range(_WORDS):
-        words[row] = pool[row, slot] if kept >> row & 1 else 0
+        words[row] = pool[row, slot] if fields >> row & 1 else 0
     p = _photon(words, 0)
     p.slot = slot
     _work(p, scene, queue, tallies, paths, uses)
     for row in range(_WORDS):
-        if kept >> row & 1:
+        if fields >> row & 1:
             pool[row, slot] = words[row]
 
 
 @cache
 def kernel(uses: Uses) -> Any:
-    kept = sum(1 << _FIELDS.index(name) for name in lasting_fields(uses))
+    fields = sum(1 << _FIELDS.index(name) for name in lasting_fields(uses))
 
     def advance(arguments: Any) -> None:
         registers = cuda.local.array(_WORDS, int32)
-        _thread(registers, cuda.grid(1), kept, arguments, uses)
+        _thread(registers, cuda.grid(1), fields, arguments, uses)
 
     return cuda_kernel(advance, uses.name, max_registers=registers(uses))
 

@@ -1,23 +1,21 @@
-"""The GPU's versions of ``primitives``: one hardware instruction each."""
+"""The GPU's versions of ``primitives``: a few hardware instructions each."""
 
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import float32, int32, uint32
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
 from mcgpu.devices import numba_cuda
+from mcgpu.jit import on_cuda
 from mcgpu.transport import primitives
 
 cuda = numba_cuda()
 
 
 def _on_cuda(function: Callable[..., Any]) -> None:
-    primitive = getattr(primitives, function.__name__)
-    overload(primitive, target="cuda", jit_options={"fastmath": True}, strict=False)(
-        lambda *_: function
-    )
+    on_cuda(getattr(primitives, function.__name__), function)
 
 
 @intrinsic

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 from numba import float32, from_dtype, int32, types, uint32
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic
 
-from mcgpu.jit import portable
+from mcgpu.jit import per_target, portable
 
 
 def _bitcast(source: Any, target: Any) -> Any:
@@ -41,13 +41,6 @@ def record_view(dtype: np.dtype) -> Any:
         return record(array, types.intp), generate
 
     return intrinsic(view)
-
-
-def per_target(function: Callable[..., Any]) -> Any:
-    """Make ``function`` the CPU's version of a primitive."""
-    options = {"fastmath": True, "error_model": "numpy", "forceinline": True, "_nrt": False}
-    overload(function, target="cpu", jit_options=options, strict=False)(lambda *_: function)
-    return function
 
 
 def _fit(function: Callable[[Any], Any], degree: int, low: float, high: float) -> tuple[Any, ...]:

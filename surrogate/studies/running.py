@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mcgpu.config import choice
-from mcgpu.errors import InputError
-from mcgpu.storage import staged
+from mcgpu.storage import require_free, staged
 from surrogate.studies import STUDIES
 from surrogate.studies.setup import Setup
 
@@ -40,11 +39,7 @@ def study(
     """
     module = import_module(f"surrogate.studies.{choice('study', name, STUDIES)}")
     paths = [Path(out, f"{name}.{suffix}") for suffix in ("csv", "png")] if out else []
-    for path in paths:
-        if path.exists() and not overwrite:
-            raise InputError(
-                f"{path} already exists; choose another folder, or ask to overwrite it"
-            )
+    require_free(paths, overwrite)
     table, figure = module.run(Setup(campaign, reference, repeats, steps, seed, device, progress))
     if paths:
         with staged(paths[0], overwrite) as numbers, staged(paths[1], overwrite) as picture:

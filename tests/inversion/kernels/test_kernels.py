@@ -106,6 +106,7 @@ def test_one_thread_a_lane_gives_what_one_loop_does(name, monkeypatch):
     kernel(5, *looped)
     for helper in ("_cell", "_parabola", "_row"):
         monkeypatch.setattr(spline, helper, getattr(spline, helper).py_func)
+    monkeypatch.setitem(kernel.body.__globals__, "lanes", lanes._own_lane)
     for thread in reversed(range(8)):
         monkeypatch.setattr(lanes, "cuda", SimpleNamespace(grid=lambda _, thread=thread: thread))
         kernel.body(5, *threaded)
