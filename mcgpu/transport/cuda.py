@@ -141,7 +141,7 @@ def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses
 
 @portable
 def _thread(words: Any, slot: int, fields: int, arguments: Any, uses: Uses) -> None:
-    """Load a photon's lasting ``fields`` (a bit each) into ``words``, work, and store them again."""
+    """Load a photon's ``fields`` (a bit each) into ``words``, work, and store them again."""
     pool, scene, queue, tallies, paths = arguments
     for row in range(_WORDS):
         words[row] = pool[row, slot] if fields >> row & 1 else 0
