@@ -7,6 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+_SAME_RESULTS = {"34f7f2a7cc95": "00f254e0f703"}
+"""The engine's source, and the earlier source whose campaigns it repeats bit for bit."""
+
 
 @cache
 def source_digest(*folders: Path) -> str:
@@ -21,7 +24,8 @@ def source_digest(*folders: Path) -> str:
 def engine_version() -> str:
     """Identifies the code that turns a seed into a reflectance."""
     root = Path(__file__).parent
-    return source_digest(*(root / part for part in ("jit.py", "model", "transport", "methods")))
+    digest = source_digest(*(root / part for part in ("jit.py", "model", "transport", "methods")))
+    return _SAME_RESULTS.get(digest, digest)
 
 
 def cache_path(kind: str, key: dict[str, Any], suffix: str = "") -> Path:

@@ -32,7 +32,7 @@ CURSORS = 2**CURSOR_BITS
 """Tickets are dealt from this many places at once, which spreads the atomic additions."""
 TALLY_BYTES = 2**28
 COPY_BYTES, MAX_COPIES = 2**23, 16
-"""Additions to one address queue, so small tallies are kept in several copies and then summed."""
+"""Small tallies are kept in several copies, because additions to one address wait in line."""
 MAX_GRAIN = 16
 TICKETS, BUSY, TOTAL, GRAIN, COPIES = range(5)
 """Entries of ``desk``: tickets dealt, unfinished threads summed over launches, tickets in all,

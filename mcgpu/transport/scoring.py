@@ -18,7 +18,7 @@ from mcgpu.transport.response import COLUMNS
 STEPS, CUT_OFF, REFLECTED, TRANSMITTED, ABSORBED = range(5)
 """The totals, in their order. ``ABSORBED`` is the first of one entry a layer."""
 SPREAD = 32
-"""Each total is the sum of this many entries, since a GPU's additions to one address queue."""
+"""Each total is the sum of this many entries, because additions to one address wait in line."""
 
 UNIT = float32(2**38)
 MAX_BATCH = 2**24
@@ -45,7 +45,7 @@ def _add_to_total(p: Any, tally: Any, total: int, amount: int) -> None:
 
 @portable
 def deposit(p: Any, setup: Any) -> None:
-    """Note the cell of this collision and what it absorbs, for the scheduler to add up."""
+    """Before a step, note its collision's cell and what it absorbs, for the scheduler to add."""
     ir = bin_of(math.sqrt(p.x * p.x + p.y * p.y), setup.per_dr, setup.last_r)
     iz = bin_of(p.z, setup.per_dz, setup.last_z)
     p.cell = uint32(ir * int32(setup.nz) + iz)
