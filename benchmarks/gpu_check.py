@@ -4,7 +4,6 @@ It installs nothing. Any step that fails makes it exit with 1.
 """
 
 import argparse
-import os
 import shutil
 import subprocess
 import sys
@@ -47,9 +46,7 @@ def check(out, only, peers):
             if only and name not in only:
                 continue
             start = time.perf_counter()
-            # The tests' workers would otherwise each start a thread for every core.
-            env = os.environ | {"OMP_NUM_THREADS": "1"} if name == "tests" else None
-            done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+            done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
             verdict = "FAILED" if done.returncode else "passed"
             heading = f"== {name} on {card}: {verdict} in {time.perf_counter() - start:.0f} s"
             report(heading, done.stdout + (done.stderr if done.returncode else ""))

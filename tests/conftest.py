@@ -6,6 +6,9 @@ from hypothesis import settings
 
 from mcgpu.devices import why_no_gpu
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # Else torch's threads spin against the other workers'.
+    os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
