@@ -11,6 +11,7 @@ from mcgpu.config import choice
 from mcgpu.storage import require_free, staged
 from surrogate.studies import STUDIES
 from surrogate.studies.setup import Setup
+from surrogate.training.fitting import one_thread
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,7 +41,9 @@ def study(
     module = import_module(f"surrogate.studies.{choice('study', name, STUDIES)}")
     paths = [Path(out, f"{name}.{suffix}") for suffix in ("csv", "png")] if out else []
     require_free(paths, overwrite)
-    table, figure = module.run(Setup(campaign, reference, repeats, steps, seed, device, progress))
+    setup = Setup(campaign, reference, repeats, steps, seed, device, progress)
+    with one_thread():
+        table, figure = module.run(setup)
     if paths:
         with staged(paths[0], overwrite) as numbers, staged(paths[1], overwrite) as picture:
             table.to_csv(numbers, index=False, float_format="%.5g")

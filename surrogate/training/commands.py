@@ -11,7 +11,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from mcgpu.config import choice
 from mcgpu.errors import InputError
 from surrogate.training.data import CampaignData
-from surrogate.training.fitting import CONFIGS, default_trainer, quiet_lightning
+from surrogate.training.fitting import CONFIGS, default_trainer, one_thread, quiet_lightning
 from surrogate.training.module import Surrogate, read_checkpoint
 
 
@@ -81,7 +81,7 @@ def run(arguments: list[str]) -> None:
         str(CONFIGS.get(word, word)) if previous in ("-c", "--config") else word
         for previous, word in zip(["", *arguments], arguments, strict=False)
     ]
-    with quiet_lightning(logging.INFO):
+    with quiet_lightning(logging.INFO), one_thread():
         try:
             Commands(
                 Surrogate,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -50,7 +51,7 @@ def train(
     given = {"store": campaign, "seed": seed, **({"bounds": bounds} if bounds else {})}
     data = build(CampaignData, {**settings.get("data", {}), **given}, "data")
     module = build(Surrogate, {**settings.get("model", {}), **model}, "model")
-    with quiet_lightning(logging.WARNING), torch.random.fork_rng(devices=[]):
+    with quiet_lightning(logging.WARNING), one_thread(), torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(data.seed)
         Trainer(
             accelerator=torch_device(device),
@@ -75,6 +76,21 @@ def torch_device(device: str) -> str:
 def default_trainer() -> dict[str, Any]:
     """The trainer's settings where a configuration gives none."""
     return read_yaml(CONFIGS["default"])["trainer"]
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to one thread, unless ``OMP_NUM_THREADS`` is set.
+
+    Networks this small gain little from more, and beside a busy process the threads spin waiting
+    for one another, which is over 20 times slower.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(before if "OMP_NUM_THREADS" in os.environ else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @contextmanager

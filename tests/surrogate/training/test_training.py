@@ -91,3 +91,26 @@ def test_the_optimiser_solves_each_of_a_batch_of_ill_conditioned_problems():
         optimizer.step()
         rates.step()
     torch.testing.assert_close(weights.detach(), answer, atol=0.01, rtol=0)
+
+
+@pytest.mark.parametrize(("setting", "expected"), [(None, 1), ("2", 2)])
+def test_training_takes_one_thread_unless_told_and_gives_the_rest_back(
+    make_campaign, monkeypatch, setting, expected
+):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    if setting:
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+    seen, before, step = [], torch.get_num_threads(), Soap.step
+
+    def watched(*arguments, **options):
+        seen.append(torch.get_num_threads())
+        torch.set_num_threads(1)  # spares the other tests' workers
+        return step(*arguments, **options)
+
+    monkeypatch.setattr(Soap, "step", watched)
+    torch.set_num_threads(2)
+    try:
+        surrogate.train(make_campaign(100, seed=0), **SMALL)
+        assert (seen[0], torch.get_num_threads()) == (expected, 2)
+    finally:
+        torch.set_num_threads(before)
