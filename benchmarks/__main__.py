@@ -11,9 +11,10 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import NamedTuple
+
+from timing import run_process
 
 HERE = Path(__file__).resolve().parent
 PACKAGES = {"mcgpu": "mcgpu", "mcgpu-surrogate": "surrogate", "mcgpu-invert": "inversion"}
@@ -101,25 +102,11 @@ FEATURES = {
 
 
 def process(code, folder, *arguments, **environment):
-    """Seconds, peak MB and the output of Python code in a process of its own."""
+    """Run Python code in a process of its own."""
     paths = os.pathsep.join([str(HERE), os.environ.get("PYTHONPATH", "")])
     code = f"import sys, time, mcgpu, surrogate, inversion\n{code}"
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, "-c", code, *arguments],
-            cwd=folder,
-            env={**os.environ, "PYTHONPATH": paths, "MPLBACKEND": "Agg", **environment},
-            stdout=output,
-            stderr=output,
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        printed = output.read()
-    if status:
-        sys.exit(printed)
-    return seconds, usage.ru_maxrss / 1024, printed
+    env = {**os.environ, "PYTHONPATH": paths, "MPLBACKEND": "Agg", **environment}
+    return run_process([sys.executable, "-c", code, *arguments], folder, env)
 
 
 def command(line, folder, **environment):
@@ -140,11 +127,12 @@ def measure(feature, size, device, folder):
     process(fill(feature.prepare), folder)
     seconds, peak = [float("nan")] * 2, 0
     for index in range(2 if feature.command else 0):
-        seconds[index], peak, _ = command(fill(feature.command, f"c{index}"), folder, **caches("a"))
-    cold, _, _ = process(fill(feature.python, "p0"), folder, **caches("b"))
+        done = command(fill(feature.command, f"c{index}"), folder, **caches("a"))
+        seconds[index], peak = done.seconds, done.peak_mb
+    cold = process(fill(feature.python, "p0"), folder, **caches("b")).seconds
     again = f"start = time.perf_counter()\n{fill(feature.python, 'p2')}\n"
     code = f"{fill(feature.python, 'p1')}\n{again}print('\\n', time.perf_counter() - start)"
-    both, python_peak, printed = process(code, folder, **caches("b"))
+    both, _, python_peak, printed = process(code, folder, **caches("b"))
     second = float(printed.split()[-1])
     return [*seconds, cold, both - second, second], max(peak, python_peak)
 
@@ -158,7 +146,7 @@ def main():
     names = options.only or [*FEATURES, "peers"]
 
     for program in PACKAGES:
-        print(f"{program} --help: {command(f'{program} --help', HERE)[0]:.2f} s")
+        print(f"{program} --help: {command(f'{program} --help', HERE).seconds:.2f} s")
     columns = "command cold", "command warm", "Python cold", "Python warm", "again", "peak MB"
     print(f"{'seconds':36}" + "".join(f"{column:>13}" for column in columns))
     for name, feature in FEATURES.items():

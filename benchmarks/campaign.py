@@ -4,15 +4,12 @@ python benchmarks/campaign.py [--device cuda] [--quick] [--mcml PATH] [--only NA
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import yaml
+from timing import MCGPU, run_process
 
 import mcgpu
 from mcgpu.campaign.description import Campaign
@@ -55,25 +52,11 @@ GPU_WORK = {
 }
 
 
-def measure(command, folder):
-    """Wall seconds, CPU seconds and peak MB of a process."""
-    began = time.perf_counter()
-    process = subprocess.Popen(
-        command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    )
-    errors = process.stderr.read().decode()
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(errors)
-    return time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
 def campaign(folder, name, config, options):
     if isinstance(config, dict):
         (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
         config = "config.yaml"
-    program = [sys.executable, "-c", "import sys, mcgpu.cli; sys.exit(mcgpu.cli.main())"]
-    return measure([*program, "campaign", config, f"{name}.zarr", *options], folder)
+    return run_process([*MCGPU, "campaign", config, f"{name}.zarr", *options], folder)
 
 
 def mcml_seconds(binary, folder, dataset, sample, seconds):
@@ -100,7 +83,7 @@ def mcml_seconds(binary, folder, dataset, sample, seconds):
             f"1.0\n1\ncase.mco A\n{photons}\n1 0.01\n1 36 1\n1\n{probe.n_above}\n"
             f"{n} {mua} {mus} {g} 1E8\n1\n"
         )
-        costs.append(measure([binary, "case.mci"], folder)[1] / photons * needed)
+        costs.append(run_process([binary, "case.mci"], folder).cpu_seconds / photons * needed)
     error = np.sqrt(np.sum(np.diff(costs) ** 2) / (2 * (sample - 1)) / sample)
     return np.mean(costs) * len(order), error * len(order)
 
@@ -131,7 +114,9 @@ def main():
             small = ["--cases", "64"] if "table" not in name else []
             campaign(folder, f"compile-{name}", config, [*options, *small, "--photons", "1000"])
             photons /= 100 if args.quick else 1
-            wall, cpu, peak = campaign(folder, name, config, [*options, "--photons", str(photons)])
+            wall, cpu, peak, _ = campaign(
+                folder, name, config, [*options, "--photons", str(photons)]
+            )
             store = folder / f"{name}.zarr"
             ds = mcgpu.open_campaign(store)
             error = float((ds.reflectance_se / ds.reflectance).fillna(np.inf).median())

@@ -4,12 +4,12 @@
 """
 
 import argparse
-import time
 import tracemalloc
 
 import numpy as np
 import xarray as xr
 from scipy.optimize import least_squares
+from timing import best_time, row
 
 import inversion
 import mcgpu
@@ -57,22 +57,9 @@ def scipy_loop(table, spectra, exact_jacobian):
     )
 
 
-def best_time(work, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        result = work()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
-def row(name, value):
-    print(f"{name:58}{value}", flush=True)
-
-
 def one_core(fit, table, spectra):
     """Beside SciPy, and one spectrum at a time."""
-    seconds, result = best_time(lambda: fit(10_000, threads=1))
+    seconds, result = best_time(lambda: fit(10_000, threads=1), 3)
     ours = seconds / 10_000
     row("fit, one core, every output", f"{ours * 1e6:.1f} µs a spectrum")
     row("  status ok", f"{(result.status == 'ok').mean().item():.1%}")

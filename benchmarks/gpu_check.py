@@ -10,11 +10,12 @@ import sys
 import time
 from pathlib import Path
 
+from timing import MCGPU
+
 from mcgpu.devices import describe, thread_count
 from mcgpu.errors import run_command
 
 ROOT = Path(__file__).parent.parent
-MCGPU = [sys.executable, "-c", "import sys, mcgpu.cli; sys.exit(mcgpu.cli.main())"]
 
 
 def steps(peers=()):

@@ -12,15 +12,12 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+from timing import row
 
 import mcgpu
 import surrogate
 from mcgpu.devices import DEVICES, describe, resolve
 from surrogate.recipes import SKIN_PROBE
-
-
-def row(what, figure):
-    print(f"{what:<58}{figure}", flush=True)
 
 
 def seconds(call, xp, repeat):

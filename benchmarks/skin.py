@@ -19,10 +19,10 @@ import surrogate
 from mcgpu.cache import cache_path
 from mcgpu.devices import describe
 from mcgpu.methods import plan
+from surrogate.recipes import SKIN_PROBE
 
-PROBE = mcgpu.Probe.rings(sdd=[0.04, 0.08, 0.14, 0.24], width=0.02, n_above=1.452)
 WAVELENGTH = np.linspace(470, 720, 40)
-COORDS = {"sdd": list(PROBE.sdd), "wavelength": WAVELENGTH}
+COORDS = {"sdd": list(SKIN_PROBE.sdd), "wavelength": WAVELENGTH}
 
 
 def exact_subjects(folder):
@@ -71,7 +71,7 @@ def hard_subjects(count, photons, device, seed=7):
         thickness=layers(p["thickness"], np.inf),
         n_below=1.0,
     )
-    work = plan(cases, PROBE, photons=photons, seed=seed, method="direct")
+    work = plan(cases, SKIN_PROBE, photons=photons, seed=seed, method="direct")
     run = work.combine(work.results(mcgpu.devices.resolve(device), None))
     spectra = run.reflectance.values.reshape(count, len(WAVELENGTH), -1).transpose(0, 2, 1)
     subjects = xr.Dataset({name: ("subject", x[:, 0]) for name, x in p.items()}, COORDS)
@@ -81,7 +81,9 @@ def hard_subjects(count, photons, device, seed=7):
     subjects["phantom_mua"] = ("wavelength", np.full(len(WAVELENGTH), 1.0))
     subjects["phantom_musp"] = ("wavelength", 25 * 500 / WAVELENGTH)
     mus = subjects.phantom_musp.values / (1 - 0.8)
-    phantom = mcgpu.reflectance(1.0, mus, 0.8, 1.4, probe=PROBE, photons=photons, device=device)
+    phantom = mcgpu.reflectance(
+        1.0, mus, 0.8, 1.4, probe=SKIN_PROBE, photons=photons, device=device
+    )
     subjects["phantom"] = (("sdd", "wavelength"), phantom.reflectance.values.T)
     mcgpu.save(subjects, path, overwrite=True)
     return subjects
@@ -142,7 +144,7 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--quick", action="store_true", help="leave out the hard subjects")
     arguments = parser.parse_args()
-    network, skin = surrogate.two_layer(PROBE, n=1.4, g=0.8), inversion.Skin()
+    network, skin = surrogate.two_layer(SKIN_PROBE, n=1.4, g=0.8), inversion.Skin()
     uniform = inversion.Homogeneous(["hbo2", "hb", "melanin"], packaging=True)
 
     def fit(spectra, medium, **options):

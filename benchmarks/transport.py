@@ -16,6 +16,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+from timing import best_time
 
 import mcgpu
 from mcgpu.devices import describe, resolve
@@ -61,23 +62,14 @@ LAUNCHES = {  # Layers, and photons. The last two hardly scatter, so steps do no
 }
 
 
-def fastest(call, repeats=2):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def rate(simulate, seconds):
     """Photons a second, and the photons in a call that lasts about ``seconds``."""
     photons = 1000
     simulate(photons)
-    while (taken := fastest(lambda: simulate(photons), 1)) < seconds / 2:  # noqa: B023
+    while (taken := best_time(lambda: simulate(photons), 1)[0]) < seconds / 2:  # noqa: B023
         photons *= 4 if taken < seconds / 8 else 2
     photons = round(photons * seconds / taken)
-    return photons / fastest(lambda: simulate(photons)), photons
+    return photons / best_time(lambda: simulate(photons), 2)[0], photons
 
 
 def run_peer(binary, layers, grid, counts):
@@ -98,7 +90,7 @@ def run_peer(binary, layers, grid, counts):
 
 def mcml_rate(binary, layers, grid, seconds):
     """Less the time to start and to write the output."""
-    idle = fastest(lambda: run_peer(binary, layers, grid, [1]))
+    idle, _ = best_time(lambda: run_peer(binary, layers, grid, [1]), 2)
     speed, photons = rate(lambda count: run_peer(binary, layers, grid, [count]), seconds + 8 * idle)
     return photons / (photons / speed - idle)
 
