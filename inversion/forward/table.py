@@ -177,8 +177,8 @@ def _with_progress(work: Plan, device: str, threads: int | None) -> Iterator[tup
 
     style = "Simulating the table (once) {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(total=work.steps, bar_format=style, delay=2, leave=False, disable=None) as bar:
-        for task in work.tasks(max(work.steps / 20, _BUDGET[device] / 20)):
-            yield task, work.run(task, device, threads)
+        for task, counts in work.results(device, threads, max(work.steps, _BUDGET[device]) / 20):
+            yield task, counts
             bar.update(min(task.steps, work.steps - bar.n))
 
 

@@ -92,9 +92,9 @@ class Plan(ABC):
     def estimate(self, results: Results) -> Estimate:
         """From pairs of a task and what ``run`` returned for it, each once, in any order."""
 
-    def results(self, device: str, threads: int | None) -> Results:
+    def results(self, device: str, threads: int | None, max_steps: float = np.inf) -> Results:
         """Run every task, here."""
-        return ((task, self.run(task, device, threads)) for task in self.tasks())
+        return ((task, self.run(task, device, threads)) for task in self.tasks(max_steps))
 
     def combine(self, results: Results) -> xr.Dataset:
         """``estimate`` as a Dataset of reflectance per area, with the cases as coordinates."""

@@ -73,9 +73,10 @@ def run(
     while wanted > means.photons:
         jobs = _batches(means.photons, wanted)
         for job, tally in zip(jobs, tallies(experiment, jobs, device, threads), strict=True):
-            means.add(_sums(tally, experiment, grid), int(job["count"]))
+            totals = experiment.totals(tally)
+            means.add(_sums(totals, tally, experiment, grid), int(job["count"]))
             detected += tally[experiment.detectors_at :]
-            steps += int(experiment.totals(tally)[scoring.STEPS])
+            steps += int(totals[scoring.STEPS])
             if progress:
                 progress(means.photons)
         values = _detectors(experiment.detector_sums(detected), means.photons, probe)
@@ -105,8 +106,9 @@ def _batches(done: int, wanted: int) -> np.ndarray:
     return np.array([(0, a, b - a) for a, b in zip(edges, edges[1:], strict=False)], JOB)
 
 
-def _sums(tally: np.ndarray, experiment: Experiment, grid: Grid | None) -> dict[str, Any]:
-    totals = experiment.totals(tally)
+def _sums(
+    totals: np.ndarray, tally: np.ndarray, experiment: Experiment, grid: Grid | None
+) -> dict[str, Any]:
     by_layer = totals[scoring.ABSORBED :]
     sums = {
         "Rd": totals[scoring.REFLECTED],

@@ -121,6 +121,7 @@ def _serve(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Use
 @portable
 def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses) -> None:
     """One thread's part in one launch. ``p.alive`` is 1 with a photon, and -1 once none remain."""
+    _, _, desk = queue
     kept = uint32(0), int64(0)
     idle, strides, began = int32(IDLE_LIMIT), int32(STRIDES_A_LAUNCH), clock()
     while strides:
@@ -136,7 +137,7 @@ def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses
     if kept[1]:
         add(tallies[uint32(0)], kept[0], kept[1])
     if p.alive >= 0:
-        add(queue[2], BUSY, int64(1))
+        add(desk, BUSY, int64(1))
 
 
 @portable

@@ -127,8 +127,9 @@ class Experiment:
         setup, nz, nr, na = self.setup, 0, 0, 0
         if grid is not None:
             nz, nr, na = setup["nz"], setup["nr"], setup["na"] = grid.nz, grid.nr, grid.na
-            setup["per_dz"], setup["per_dr"] = 1 / grid.dz, 1 / grid.dr
-            setup["per_da"], setup["last_z"], setup["last_r"] = 1 / grid.da, nz - 1, nr - 1
+            setup["per_dz"], setup["last_z"] = 1 / grid.dz, nz - 1
+            setup["per_dr"], setup["last_r"] = 1 / grid.dr, nr - 1
+            setup["per_da"], setup["last_a"] = 1 / grid.da, na - 1
         self.absorbed_at = setup["absorbed_at"] = SPREAD * (ABSORBED + layers) * self.uses.totals
         self.exits_at = setup["exits_at"] = self.absorbed_at + nr * nz
         self.detectors_at = setup["detectors_at"] = self.exits_at + 2 * nr * na

@@ -48,8 +48,8 @@ by radius and end in one at infinity; ``Scene.first_detector`` says where to sta
 CORE = _record(f4="x y radius2", i4="detector")
 
 SETUP = _record(
-    f4="""spread cone accept nearest2 farthest2  per_zone  per_dz per_dr per_da last_z last_r
-          face_x face_radius2 mirror ratio_outside  first_r""",
+    f4="""spread cone accept nearest2 farthest2  per_zone  per_dz per_dr per_da
+          last_z last_r last_a  face_x face_radius2 mirror ratio_outside  first_r""",
     u4="gaussian  nz nr na  absorbed_at exits_at detectors_at  quantities  bins_r bins_l",
 )
 """What all runs share. ``spread`` is the source's radius and ``cone`` its 1 - cos θ; ``accept``

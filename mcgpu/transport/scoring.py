@@ -84,7 +84,7 @@ def escaped(p: Any, detector: int, scene: Scene, tally: Any, paths: Any, uses: U
         _add_to_total(p, tally, REFLECTED + side, amount)
         if uses.grid:
             ir = bin_of(math.sqrt(radius2), setup.per_dr, setup.last_r)
-            ia = min(int32(math.acos(min(abs(p.uz), ONE)) * setup.per_da), setup.na - 1)
+            ia = bin_of(math.acos(min(abs(p.uz), ONE)), setup.per_da, setup.last_a)
             add(tally, setup.exits_at + (side * setup.nr + ir) * setup.na + ia, amount)
     if -p.uz < setup.accept:
         return
