@@ -8,7 +8,7 @@ dependencies:
   - python>=3.11,<3.13
   - numpy>=2
   - numba>=0.61
-  - scipy>=1.13
+  - scipy>=1.15
   - pandas>=2.2
   - xarray>=2025.7
   - zarr>=3.1.3

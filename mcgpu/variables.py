@@ -38,6 +38,7 @@ COORDINATES = {
     "mus": Variable(("layer",), "1/cm", "scattering coefficient"),
     "musp": Variable(("layer",), "1/cm", "reduced scattering coefficient"),
     "g": Variable(("layer",), "1", "anisotropy"),
+    "gamma": Variable(("layer",), "1", "similarity parameter (1 - g2) / (1 - g)"),
     "thickness": Variable(("layer",), "cm", "thickness"),
 }
 

@@ -20,7 +20,8 @@ def absorption_groups(cases: Cases) -> np.ndarray:
     """Number the groups of cases that differ only in mua, and give each case its group."""
     # A layer without mus is glass or not by its mua, which changes what counts as specular.
     clear = (cases.mus == 0) & (cases.mua == 0)
-    geometry = np.hstack([cases.n, cases.mus, cases.g, cases.thickness, clear])
+    gamma = np.nan_to_num(cases.gamma)
+    geometry = np.hstack([cases.n, cases.mus, cases.g, gamma, cases.thickness, clear])
     kind = np.unique(geometry, axis=0, return_inverse=True)[1].ravel()
     order = np.lexsort((cases.mua[:, -1], kind))
     rank = np.arange(len(cases)) - np.searchsorted(kind[order], kind[order])

@@ -31,6 +31,7 @@ def reflectance(
     n: ArrayLike = 1.33,
     *,
     probe: Probe,
+    gamma: ArrayLike | None = None,
     photons: int | None = None,
     seed: int = 0,
     method: str = "auto",
@@ -40,11 +41,11 @@ def reflectance(
 ) -> xr.Dataset:
     """The reflectance of homogeneous half-spaces, in 1/cm², as (case, sdd).
 
-    ``mua`` and ``mus`` in 1/cm, ``g`` and ``n`` are numbers or 1-D arrays; ``g`` may be a
-    ``Phase``. ``reflectance_se`` is the statistical error, and ``reflectance_bias`` bounds the
+    ``mua`` and ``mus`` in 1/cm, ``g``, ``n`` and ``gamma`` are numbers or 1-D arrays; ``g`` may be
+    a ``Phase``. ``reflectance_se`` is the statistical error, and ``reflectance_bias`` bounds the
     rest. The other arguments are those of ``plan``.
     """
-    cases = Cases.half_spaces(mua, mus, g, n)
+    cases = Cases.half_spaces(mua, mus, g, n, gamma)
     device = resolve(device)
     work = plan(cases, probe, photons, rel_error, seed, method, device, threads)
     result = work.combine(work.results(device, threads))

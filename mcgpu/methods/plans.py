@@ -113,6 +113,8 @@ class Plan(ABC):
             attrs["n"] = float(cases.n[0, 0])
         else:
             properties.append("n")
+        if not np.isnan(cases.gamma).all():
+            properties.append("gamma")
         if not cases.homogeneous:
             properties.append("thickness")
             attrs["n_below"] = cases.n_below

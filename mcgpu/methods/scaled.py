@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from mcgpu.methods import binning, budget
-from mcgpu.methods.nodes import choose_nodes
+from mcgpu.methods.nodes import TOP, choose_nodes
 from mcgpu.methods.plans import Estimate, Plan, Results, Task
 from mcgpu.model import Cases, Probe
 from mcgpu.transport import Experiment, Histogram, tallies
@@ -31,6 +31,10 @@ def why_not_scaled(cases: Cases, probe: Probe) -> str | None:
         return "a face of finite size does not scale"
     if (cases.n != cases.n[0, 0]).any():
         return "the cases differ in refractive index"
+    if len(np.unique(cases.gamma)) > 1:
+        return "the cases differ in gamma"
+    if not np.isnan(cases.gamma[0, 0]) and cases.g.max() > TOP:
+        return f"with gamma, g is above {TOP}"
     if (cases.mus * (1 - cases.g)).max() * (max(probe.sdd) + probe.width) > THICKEST:
         return f"the probe spans over {THICKEST} transport mean free paths"
     return None
@@ -64,7 +68,7 @@ class ScaledPlan(Plan):
         self.experiment = Experiment(runs, probe, seed, histogram=self._histogram)
 
     def _unit_cases(self, g: np.ndarray) -> Cases:
-        unit = Cases.half_spaces(0, 1 / (1 - g), g, self.cases.n[0, 0])
+        unit = Cases.half_spaces(0, 1 / (1 - g), g, self.cases.n[0, 0], self.cases.gamma[0, 0])
         return unit.replace(phases=self.cases.phases)
 
     def _users(self, node: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -11,16 +11,18 @@ from numpy.typing import ArrayLike, NDArray
 
 from mcgpu.errors import InputError, number
 from mcgpu.model.phase import Phase
-from mcgpu.model.tissue import LIMITS, MAX_LAYERS, SEMI_INFINITE, Tissue
+from mcgpu.model.tissue import LIMITS, MAX_LAYERS, SEMI_INFINITE, Tissue, require_gamma
 
 MAX_CASES = 10**7
+PROPERTIES = (*LIMITS, "gamma")
 
 
 @dataclass(frozen=True, eq=False, init=False)
 class Cases:
     """Layer properties that broadcast to ``(case, layer)``, in the units of ``Layer``.
 
-    ``phases`` holds a tabulated phase function, or None, for each layer.
+    ``phases`` holds a tabulated phase function, or None, for each layer. ``gamma`` is NaN where
+    a layer has none.
     """
 
     n: NDArray[np.float64]
@@ -30,6 +32,7 @@ class Cases:
     thickness: NDArray[np.float64]
     n_below: float
     phases: tuple[Phase | None, ...]
+    gamma: NDArray[np.float64]
 
     def __init__(
         self,
@@ -40,8 +43,16 @@ class Cases:
         thickness: ArrayLike,
         n_below: float = 1.0,
         phases: Sequence[Phase | None] | None = None,
+        gamma: ArrayLike | None = None,
     ) -> None:
-        given = {"n": n, "mua": mua, "mus": mus, "g": g, "thickness": thickness}
+        given: Any = {
+            "n": n,
+            "mua": mua,
+            "mus": mus,
+            "g": g,
+            "thickness": thickness,
+            "gamma": gamma,
+        }
         arrays = {name: np.atleast_2d(_checked(name, value)) for name, value in given.items()}
         try:
             count, layers = np.broadcast_shapes(*(array.shape for array in arrays.values()))
@@ -54,15 +65,23 @@ class Cases:
             object.__setattr__(self, name, np.broadcast_to(array, (count, layers)))
         object.__setattr__(self, "n_below", number("n_below", n_below, *LIMITS["n"]))
         object.__setattr__(self, "phases", tuple(phases or [None] * layers))
+        if not np.isnan(arrays["gamma"]).all():
+            for layer, phase in enumerate(self.phases):
+                require_gamma(self.g[:, layer], self.gamma[:, layer], phase)
 
     @classmethod
     def half_spaces(
-        cls, mua: ArrayLike, mus: ArrayLike, g: ArrayLike | Phase, n: ArrayLike
+        cls,
+        mua: ArrayLike,
+        mus: ArrayLike,
+        g: ArrayLike | Phase,
+        n: ArrayLike,
+        gamma: ArrayLike | None = None,
     ) -> Cases:
         """Homogeneous, semi-infinite media, from numbers or 1-D arrays. ``g`` may be a Phase."""
         phase, g = (g, g.g) if isinstance(g, Phase) else (None, g)
-        columns = {}
-        for name, value in {"n": n, "mua": mua, "mus": mus, "g": g}.items():
+        columns: Any = {}
+        for name, value in {"n": n, "mua": mua, "mus": mus, "g": g, "gamma": gamma}.items():
             array = _checked(name, value)
             if array.ndim > 1:
                 raise InputError(f"{name} must be a number or a 1-D array, not {array.ndim}-D")
@@ -72,7 +91,7 @@ class Cases:
     @classmethod
     def of(cls, tissue: Tissue) -> Cases:
         """One tissue as a single case."""
-        columns: Any = {name: [getattr(layer, name) for layer in tissue.layers] for name in LIMITS}
+        columns: Any = {name: [getattr(x, name) for x in tissue.layers] for name in PROPERTIES}
         return cls(**columns, n_below=tissue.n_below, phases=[x.phase for x in tissue.layers])
 
     def __len__(self) -> int:
@@ -80,7 +99,7 @@ class Cases:
 
     def __getitem__(self, index: Any) -> Cases:
         """The cases that a slice or an array of indices picks."""
-        return self.replace(**{name: getattr(self, name)[index] for name in LIMITS})
+        return self.replace(**{name: getattr(self, name)[index] for name in PROPERTIES})
 
     def replace(self, **changes: Any) -> Cases:
         """A copy with some properties changed."""
@@ -101,11 +120,13 @@ class Cases:
         return self.layers == 1 and bool((self.thickness >= SEMI_INFINITE).all())
 
 
-def _checked(name: str, value: ArrayLike) -> NDArray[np.float64]:
+def _checked(name: str, value: ArrayLike | None) -> NDArray[np.float64]:
     try:
         array = np.array(value, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be numbers, not {value!r:.60}") from None
+    if name == "gamma":  # None has become NaN, and its limits depend on g.
+        return array
     finite = np.minimum(array, SEMI_INFINITE) if name == "thickness" else array
     if finite.size:
         number(name, finite.min(), *LIMITS[name])

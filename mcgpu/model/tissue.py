@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mcgpu.errors import InputError, number
+from mcgpu.model import gegenbauer
 from mcgpu.model.phase import Phase
 
 MAX_LAYERS = 1000
@@ -34,13 +35,16 @@ class Layer:
     mua, mus : float
         The absorption and scattering coefficients, in 1/cm.
     g : float
-        The anisotropy of Henyey-Greenstein scattering.
+        The anisotropy: the mean cosine of the scattering angle.
     thickness : float, optional
         In cm. By default the layer is semi-infinite.
     phase : Phase, optional
         In place of ``g``, which becomes its mean cosine.
     musp : float, optional
         In place of ``mus``: the reduced scattering coefficient mus (1 - g), in 1/cm.
+    gamma : float, optional
+        (1 - g₂) / (1 - g), where g₂ is the second Legendre moment. With it the phase function is
+        Gegenbauer's. Without it, it is Henyey-Greenstein's, whose gamma is 1 + g.
 
     Examples
     --------
@@ -54,6 +58,7 @@ class Layer:
     g: float
     thickness: float
     phase: Phase | None
+    gamma: float | None
 
     def __init__(
         self,
@@ -65,6 +70,7 @@ class Layer:
         phase: Phase | None = None,
         *,
         musp: float | None = None,
+        gamma: float | None = None,
     ) -> None:
         if musp is not None:
             musp = number("musp", musp)
@@ -75,7 +81,11 @@ class Layer:
         for name, value in values.items():
             endless = name == "thickness" and value == math.inf
             object.__setattr__(self, name, value if endless else number(name, value, *LIMITS[name]))
+        if gamma is not None:
+            gamma = number("gamma", gamma)
+            require_gamma(self.g, gamma, phase)
         object.__setattr__(self, "phase", phase)
+        object.__setattr__(self, "gamma", gamma)
 
     @property
     def musp(self) -> float:
@@ -103,6 +113,13 @@ def mus_and_g(mus: Any, musp: Any, g: Any, phase: Phase | None) -> tuple[Any, An
     if np.max(g) >= 1:
         raise InputError("with musp, g must be below 1")
     return musp / (1 - g), g
+
+
+def require_gamma(g: Any, gamma: Any, phase: Phase | None) -> None:
+    """Check one layer's gamma, a number or an array in which NaN means none."""
+    if phase is not None and not np.isnan(gamma).all():
+        raise InputError("a layer takes gamma or phase, not both")
+    gegenbauer.require(g, gamma)
 
 
 @dataclass(frozen=True)

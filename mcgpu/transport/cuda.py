@@ -167,7 +167,7 @@ def kernel(uses: Uses) -> Any:
 
 def registers(uses: Uses) -> int:
     """64 lets half of a multiprocessor's threads run. Kernels that score more need more."""
-    return 80 if uses.paths or uses.variants or uses.face or uses.tabulated else 64
+    return 80 if uses.paths or uses.variants or uses.face or uses.tabulated or uses.gamma else 64
 
 
 def resident_threads(uses: Uses) -> int:

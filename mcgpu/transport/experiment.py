@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcgpu.errors import InputError
-from mcgpu.model import Beam, Cases, Grid, Probe
+from mcgpu.model import Beam, Cases, Grid, Probe, gegenbauer
 from mcgpu.model.phase import QUANTILES
 from mcgpu.transport import records
 from mcgpu.transport.cost import patience, steps_a_photon
@@ -83,6 +83,7 @@ class Experiment:
             histogram=histogram is not None,
             face=probe.face is not None,
             tabulated=any(cases.phases),
+            gamma=not np.isnan(cases.gamma).all(),
             depth=depths is not None,
         )
         # Scattering straight ahead changes nothing, and without absorption it would never end.
@@ -203,6 +204,10 @@ def _layers(cases: Cases, probe: Probe) -> np.ndarray:
     layers["ratio_up"], layers["ratio_down"] = cases.n / n[:, :-2], cases.n / n[:, 2:]
     tabulated = np.array([phase is not None for phase in cases.phases])
     layers["phase"] = np.where(tabulated, tabulated.cumsum() - 1, -1)
+    if (stated := ~np.isnan(cases.gamma)).any():
+        constants = gegenbauer.sampling_constants(cases.g[stated], cases.gamma[stated])
+        for name, values in zip(("floor", "power", "scale"), constants, strict=True):
+            layers[name][stated] = values
     return layers
 
 

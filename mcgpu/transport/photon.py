@@ -12,7 +12,15 @@ from numba import float32, int32, uint32
 from mcgpu.jit import portable
 from mcgpu.model.phase import QUANTILES
 from mcgpu.transport import scoring
-from mcgpu.transport.physics import ONE, TWO, fresnel, henyey_greenstein, optical_depth, rotate
+from mcgpu.transport.physics import (
+    ONE,
+    TWO,
+    fresnel,
+    gegenbauer,
+    henyey_greenstein,
+    optical_depth,
+    rotate,
+)
 from mcgpu.transport.primitives import exp2, sincos
 from mcgpu.transport.random import (
     next_bits,
@@ -73,6 +81,9 @@ def step(p: Any, uses: Uses) -> None:
     if uses.tabulated:  # The look-up needs its random number a step ahead.
         u_bend, p.quantile = p.quantile, u_bend
     bend, looked_up = henyey_greenstein(p.g, u_bend), p.bend
+    if uses.gamma:
+        with_gamma = gegenbauer(p.floor, p.power, p.scale, u_bend)
+        bend = with_gamma if p.scale > ZERO else bend
     if uses.tabulated:
         bend = bend if p.phase < 0 else looked_up
     p.ux, p.uy, p.uz = rotate(p.ux, p.uy, p.uz, bend, phi)
@@ -238,4 +249,6 @@ def _grant_steps(p: Any, scene: Scene, uses: Uses) -> bool:
         p.absorb, p.dose = layer.absorb, p.weight * layer.absorb * scoring.UNIT
     if uses.tabulated:
         p.phase = layer.phase
+    if uses.gamma:
+        p.floor, p.power, p.scale = layer.floor, layer.power, layer.scale
     return True

@@ -1,4 +1,4 @@
-"""The textbook: free paths, Henyey-Greenstein scattering and Fresnel's equations.
+"""The textbook: free paths, phase functions and Fresnel's equations.
 
 After Wang, Jacques and Zheng, Comput. Methods Programs Biomed. 47, 131 (1995), rearranged to
 need no branch and to keep their accuracy in float32.
@@ -9,7 +9,7 @@ import math
 from numba import float32
 
 from mcgpu.jit import portable
-from mcgpu.transport.primitives import log2, sincos
+from mcgpu.transport.primitives import exp2, log2, sincos
 
 ONE, TWO = float32(1), float32(2)
 LN2 = float32(math.log(2))
@@ -26,6 +26,12 @@ def henyey_greenstein(g: float, u: float) -> float:
     """The bend, 1 - cos θ, that is exceeded with probability u. Exact for g = 0 and g = ±1."""
     ratio = (ONE - g) / (ONE - g + TWO * g * u)
     return ratio * ratio * (TWO - TWO * u) * (ONE + g * u)
+
+
+@portable
+def gegenbauer(floor: float, power: float, scale: float, u: float) -> float:
+    """The same for Gegenbauer's phase function, from ``model.gegenbauer.sampling_constants``."""
+    return scale * (exp2(power * log2(floor + u * (ONE - floor))) - ONE)
 
 
 @portable

@@ -13,23 +13,27 @@ def _record(**names_by_type: str) -> np.dtype:
 
 PHOTON = _record(
     f4="""x y z ux uy uz mfp g top bottom fade spare weight path deepest
-          absorb dose deposit bend quantile""",
+          absorb dose deposit bend quantile  floor power scale""",
     u4="s0 s1 s2 s3  layer run cell  job slot first_low first_high",
     i4="left granted age deadline  phase  waits alive next stop",
 )
 """A photon packet. Every field is four bytes, so that the CPU can hold each in a row.
 
-``mfp`` to ``bottom``, ``absorb`` and ``phase`` are copies from its layer. ``fade`` is -log2 of
-its weight when it was last attended to, and it has since made ``granted - left`` collisions.
-``spare`` is optical depth that it has drawn but not yet flown. ``deepest`` is the greatest z of
-its collisions and interfaces so far. ``dose`` is what its next collision will deposit. ``s0`` to
-``s3`` are its random stream. ``job`` to ``first_high``, and ``waits`` to ``stop``, belong to the
-schedulers.
+``mfp`` to ``bottom``, ``absorb``, ``floor`` to ``scale`` and ``phase`` are copies from its layer.
+``fade`` is -log2 of its weight when it was last attended to, and it has since made ``granted -
+left`` collisions. ``spare`` is optical depth that it has drawn but not yet flown. ``deepest`` is
+the greatest z of its collisions and interfaces so far. ``dose`` is what its next collision will
+deposit. ``s0`` to ``s3`` are its random stream. ``job`` to ``first_high``, and ``waits`` to
+``stop``, belong to the schedulers.
 """
 
-LAYER = _record(f4="top bottom mut mfp g absorb decay lifetime ratio_up ratio_down", i4="phase")
+LAYER = _record(
+    f4="top bottom mut mfp g absorb decay lifetime ratio_up ratio_down floor power scale",
+    i4="phase",
+)
 """``absorb`` is mua / mut, ``decay`` is -log2 of the albedo and ``lifetime`` its inverse. The
 ratios are this layer's index over its neighbours'. ``phase`` is a row of ``Scene.phases``, or -1.
+``floor`` to ``scale`` describe a Gegenbauer phase function, and are 0 without one.
 """
 
 RUN = _record(u8="key0 key1", f4="fade refraction horizon", u4="layer patience variant variants")
@@ -87,6 +91,7 @@ class Uses(NamedTuple):
     histogram: bool = False
     face: bool = False
     tabulated: bool = False
+    gamma: bool = False
     depth: bool = False
 
     @property
@@ -102,6 +107,7 @@ def lasting_fields(uses: Uses) -> list[str]:
         "deepest": uses.depth,
         "absorb dose": uses.grid,
         "quantile phase": uses.tabulated,
+        "floor power scale": uses.gamma,
         "spare deposit cell bend slot waits": False,
     }
     unused = " ".join(names for names, used in optional.items() if not used).split()

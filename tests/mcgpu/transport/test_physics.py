@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numba import njit
 from scipy import stats
 
+from mcgpu.model import gegenbauer
 from mcgpu.transport import physics, primitives, random, records
 
 f32 = np.float32
@@ -37,6 +38,31 @@ def test_henyey_greenstein_has_legendre_moments_g_to_the_l(g):
     for order in (1, 2, 3):
         moment = np.polynomial.Legendre.basis(order)(cosine).mean()
         assert moment == pytest.approx(g**order, abs=1e-5)
+
+
+@njit
+def gegenbauer_bends(constants, u):
+    return np.array([physics.gegenbauer(*constants, x) for x in u])
+
+
+def drawn_with_gamma(g, gamma, u):
+    constants = gegenbauer.sampling_constants(np.array([g]), np.array([gamma]))
+    return gegenbauer_bends(tuple(f32(x[0]) for x in constants), u).astype(float)
+
+
+@settings(max_examples=15)
+@given(st.floats(0.05, 0.99), st.floats(0.001, 0.999))
+def test_gegenbauer_has_the_g_and_the_gamma_that_were_asked_for(g, place):
+    low, high = gegenbauer.gamma_range(g)
+    gamma = low + place * (high - low)
+    cosine = 1 - drawn_with_gamma(g, gamma, (np.arange(2**20, dtype=f32) + 0.5) / 2**20)
+    assert 1 - cosine.mean() == pytest.approx(1 - g, rel=5e-4)
+    assert (1.5 - 1.5 * cosine**2).mean() / (1 - g) == pytest.approx(gamma, rel=5e-4)
+
+
+def test_gegenbauer_is_henyey_greenstein_at_a_gamma_of_one_plus_g():
+    u = np.linspace(0.001, 0.999, 99, dtype=f32)
+    assert drawn_with_gamma(0.9, 1.9, u) == pytest.approx(bends(f32(0.9), u), rel=1e-3)
 
 
 @given(st.floats(-1, 1) | st.sampled_from([-1.0, 1.0]), st.floats(0, 7), st.floats(0, 2))
