@@ -1,6 +1,9 @@
 """One way to compile a function for both the CPU and CUDA."""
 
+import logging
+import math
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,12 +13,17 @@ from numba.extending import overload
 
 from mcgpu.cache import source_digest
 from mcgpu.devices import numba_cuda
+from mcgpu.progress import paused
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 _INLINED = {**_OPTIONS, "forceinline": True}
 """By LLVM. numba's own inliner ignores targets, and would put CPU code into GPU kernels."""
+NOTICE = "mcgpu: compiling on first use, which takes some seconds; later runs reuse the result"
+_QUIET_SECONDS = 60
+"""Kernels that are compiled within this time of a notice share it."""
+_last_notice = -math.inf
 
 
 def portable(function: F) -> F:
@@ -41,12 +49,35 @@ def on_cuda(primitive: Callable[..., Any], function: Callable[..., Any]) -> None
 def cpu_kernel(function: F, variant: str = "") -> F:
     """Compile a CPU entry point that allocates nothing, releases the GIL and is cached on disk."""
     compiler = njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)
-    return cast(F, compiler(_versioned(function, variant)))
+    return cast(F, _announced(compiler(_versioned(function, variant))))
 
 
 def cuda_kernel(function: Callable[..., None], variant: str = "", **options: Any) -> Any:
     """Compile a CUDA kernel that is cached on disk."""
-    return numba_cuda().jit(cache=True, fastmath=True, **options)(_versioned(function, variant))
+    compiler = numba_cuda().jit(cache=True, fastmath=True, **options)
+    return _announced(compiler(_versioned(function, variant)))
+
+
+def _announced(kernel: Any) -> Any:
+    """Have a kernel say when it is not in numba's cache, and keep compiling out of any progress.
+
+    This wraps the cache's look-up because CUDA kernels send no ``numba:compile`` event.
+    """
+    if not hasattr(kernel, "_cache"):  # The CUDA simulator, or NUMBA_DISABLE_JIT.
+        return kernel
+    load = kernel._cache.load_overload
+
+    def load_or_announce(*arguments: Any) -> Any:
+        global _last_notice
+        compiled = load(*arguments)
+        if compiled is None and time.monotonic() - _last_notice > _QUIET_SECONDS:
+            _last_notice = time.monotonic()
+            logging.getLogger(__name__).warning(NOTICE)
+        return compiled
+
+    kernel._cache.load_overload = load_or_announce
+    kernel.compile = paused()(kernel.compile)
+    return kernel
 
 
 def _versioned(function: F, variant: str) -> F:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from tqdm import tqdm
 
 from mcgpu.cache import engine_version
 from mcgpu.campaign import locks
@@ -17,6 +15,7 @@ from mcgpu.campaign.store import KIND, Contents, Store, results
 from mcgpu.campaign.workers import Local, start
 from mcgpu.config import check_keys
 from mcgpu.errors import InputError, number
+from mcgpu.progress import Progress
 from mcgpu.storage import provenance
 
 if TYPE_CHECKING:
@@ -61,6 +60,7 @@ def run_campaign(
     checkpoint : float, optional
         The length of a task, in seconds on one core or GPU, for a new store.
     progress : bool, optional
+        Whether to say what will run, and how far it has come.
     **overrides
         ``photons``, ``rel_error``, ``cases``, ``seed`` or ``method``, in place of the campaign's.
 
@@ -87,7 +87,7 @@ def run_campaign(
 
     with start(workers, scheduler, threads) as pool:
         device = pool.resolve(device)
-        plan = pool.plan(campaign, device)
+        plan = pool.plan(campaign, device, progress)
         if target is None:
             empty = _empty(campaign, plan, device, task_steps(plan.steps, device, checkpoint))
             target = Store.create(path, empty)
@@ -104,7 +104,7 @@ def run_campaign(
             # A second pass replaces any checkpoint that was damaged during the first.
             for _ in range(2):
                 _simulate(target, plan, tasks, part, pool, progress)
-                with locks.guard(target.work):
+                with Progress("Writing results", shown=progress), locks.guard(target.work):
                     if _finish(target, campaign, plan, tasks):
                         return results(path)
                 if part.parts > 1:
@@ -146,19 +146,13 @@ def _simulate(
         checkpoints.discard_damaged(mine)
         saved = checkpoints.saved()
     todo = {i: tasks[i] for i in mine if i not in saved}
-    if progress:
-        print(
-            f"{store.record['cases']:,} cases, {plan.method}, on {pool.describe(device)}: "
-            f"{len(todo):,} of {len(tasks):,} tasks to run",
-            file=sys.stderr,
-        )
-    with tqdm(
-        total=sum(tasks[i].steps for i in mine),
-        initial=sum(tasks[i].steps for i in mine if i in saved),
-        bar_format="{percentage:3.0f}%|{bar}| {elapsed} so far, {remaining} left",
-        mininterval=0.1 if sys.stderr.isatty() else 10,
-        disable=not (progress and todo),
-    ) as bar:
+    heading = (
+        f"{store.record['cases']:,} cases, {plan.method}, on {pool.describe(device)}: "
+        f"{len(todo):,} of {len(tasks):,} tasks to run"
+    )
+    total = sum(tasks[i].steps for i in mine)
+    done = sum(tasks[i].steps for i in mine if i in saved)
+    with Progress("Simulating", total, progress, done=done, heading=heading) as meter:
         for index, tally in pool.run(plan, todo, device):
             try:
                 checkpoints.save(index, tally)
@@ -167,7 +161,7 @@ def _simulate(
                     f"cannot write to {store.path}: {error.strerror}; earlier work is kept, and "
                     "running the campaign again resumes it"
                 ) from None
-            bar.update(min(tasks[index].steps, bar.total - bar.n))
+            meter.advance(tasks[index].steps)
 
 
 def _finish(store: Store, campaign: Campaign, plan: Any, tasks: list[Any]) -> bool:

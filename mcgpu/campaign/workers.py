@@ -22,6 +22,7 @@ from mcgpu import devices
 from mcgpu.cache import engine_version
 from mcgpu.campaign.description import Campaign
 from mcgpu.errors import InputError, whole
+from mcgpu.progress import Progress
 
 LOOPBACK = "127.0.0.1"
 MAX_QUEUED = 2048
@@ -40,8 +41,8 @@ class Local:
     def describe(self, device: str) -> str:
         return devices.describe(device, self.threads)
 
-    def plan(self, campaign: Campaign, device: str) -> Any:
-        return _plan(campaign, device, self.threads, engine_version())
+    def plan(self, campaign: Campaign, device: str, progress: bool = True) -> Any:
+        return _plan(campaign, device, self.threads, engine_version(), progress)
 
     def run(
         self, plan: Any, tasks: Mapping[int, Any], device: str
@@ -65,10 +66,11 @@ class Cluster(Local):
         each = self._submit(devices.describe, device, self.threads).result()
         return f"dask workers ({len(self.client.nthreads())} so far), each {each}"
 
-    def plan(self, campaign: Campaign, device: str) -> Any:
+    def plan(self, campaign: Campaign, device: str, progress: bool = True) -> Any:
         # As a future, and not scattered data, the plan is rebuilt if its holders die.
         self.planned = self._submit(_plan, campaign, device, self.threads, engine_version())
-        return self.planned.result()
+        with Progress("Planning", shown=progress):
+            return self.planned.result()
 
     def run(
         self, plan: Any, tasks: Mapping[int, Any], device: str
@@ -178,11 +180,14 @@ def _end_quietly_on_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def _plan(campaign: Campaign, device: str, threads: int | None, engine: str) -> Any:
+def _plan(
+    campaign: Campaign, device: str, threads: int | None, engine: str, progress: bool = False
+) -> Any:
     from mcgpu.methods import plan
 
     _require(engine)
-    return plan(campaign.cases, campaign.probe, **campaign.options, device=device, threads=threads)
+    where: dict[str, Any] = {"device": device, "threads": threads, "progress": progress}
+    return plan(campaign.cases, campaign.probe, **campaign.options, **where)
 
 
 def _run(

@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from mcgpu import devices
 from mcgpu.errors import InputError, whole
 from mcgpu.mcml.inputs import Run, read_mci
 from mcgpu.mcml.outputs import write
 from mcgpu.outputs import kinds, require_free
+from mcgpu.progress import Progress
 from mcgpu.storage import save
 from mcgpu.variables import to_dataset
 
@@ -52,17 +52,10 @@ def run_mci(
     print(f"{len(runs)} run{'s' * (len(runs) > 1)} on {where}", flush=True)
     for run, own_seed in zip(runs, seeds, strict=True):
         began = time.perf_counter()
-        with tqdm(
-            desc=run.output,
-            total=run.photons,
-            unit=" photons",
-            unit_scale=True,
-            leave=False,
-            disable=None,
-        ) as bar:
+        with Progress(run.output, run.photons) as meter:
             values, attrs = simulation.run(
                 *(run.tissue, run.probe, run.grid, run.photons, own_seed, device, threads),
-                progress=lambda done: bar.update(done - bar.n),
+                progress=meter.reach,
             )
         seconds = time.perf_counter() - began
         write(run, values, attrs, seconds)

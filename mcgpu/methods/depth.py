@@ -12,11 +12,12 @@ from mcgpu.devices import describe, resolve
 from mcgpu.errors import InputError, number
 from mcgpu.methods import statistics
 from mcgpu.methods.planning import require_detectors
-from mcgpu.methods.progress import bar
+from mcgpu.methods.progress import steady_tallies
 from mcgpu.methods.simulation import batches
 from mcgpu.model import Cases, Probe, Tissue
+from mcgpu.progress import Progress
 from mcgpu.storage import provenance
-from mcgpu.transport import Experiment, tallies
+from mcgpu.transport import Experiment
 from mcgpu.variables import to_dataset
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def sampling_depth(
     threads : int, optional
         By default, every core.
     progress : bool, optional
-        Whether a long run shows a bar.
+        Whether a long run shows its progress.
 
     Returns
     -------
@@ -148,10 +149,10 @@ def _simulate(
     """For each detector, the sums of w and of w² in each bin in turn."""
     total = np.zeros(experiment.size, np.int64)
     jobs = batches(0, photons)
-    with bar("Simulating", len(jobs), progress) as meter:
-        for tally in tallies(experiment, jobs, device, threads):
+    with Progress("Simulating", len(jobs), progress) as meter:
+        for tally in steady_tallies(experiment, jobs, device, threads):
             total += tally
-            meter.update()
+            meter.advance()
     return experiment.detector_sums(total[experiment.detectors_at :])
 
 

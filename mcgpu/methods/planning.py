@@ -14,9 +14,10 @@ from mcgpu.errors import InputError
 from mcgpu.methods import statistics
 from mcgpu.methods.direct import DirectPlan, absorption_groups
 from mcgpu.methods.plans import Plan
-from mcgpu.methods.progress import results_with_bar
+from mcgpu.methods.progress import metered
 from mcgpu.methods.scaled import ScaledPlan, why_not_scaled
 from mcgpu.model import Cases, Phase, Probe
+from mcgpu.progress import Progress
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,6 +39,7 @@ def reflectance(
     device: str = "auto",
     threads: int | None = None,
     rel_error: float | None = None,
+    progress: bool = True,
 ) -> xr.Dataset:
     """The reflectance of homogeneous half-spaces, in 1/cm², as (case, sdd).
 
@@ -47,8 +49,9 @@ def reflectance(
     """
     cases = Cases.half_spaces(mua, mus, g, n, gamma)
     device = resolve(device)
-    work = plan(cases, probe, photons, rel_error, seed, method, device, threads)
-    result = work.combine(work.results(device, threads))
+    work = plan(cases, probe, photons, rel_error, seed, method, device, threads, progress)
+    with Progress("Simulating", shown=progress) as meter:
+        result = work.combine(metered(work, meter, device, threads))
     return result.assign_attrs(device=describe(device, threads))
 
 
@@ -71,7 +74,7 @@ def plan(
 
     With ``rel_error``, a pilot on ``device`` finds how many photons bring the median relative
     error of each run's cases and distances down to it. ``photons`` is then a limit (10⁹).
-    ``progress`` shows a bar for a long pilot.
+    With ``progress``, whatever takes long shows how far it has come.
     """
     photons, rel_error, seed = statistics.checked(photons, rel_error, seed)
     choice("method", method, METHODS)
@@ -90,7 +93,8 @@ def plan(
     makers = [scaled] if method == "scaled" else [direct]
     if method == "auto" and not obstacle:
         makers.append(scaled)
-    make, chosen = min(((m, m(photons, seed)) for m in makers), key=lambda pair: pair[1].steps)
+    with Progress("Planning", shown=progress):
+        make, chosen = min(((m, m(photons, seed)) for m in makers), key=lambda pair: pair[1].steps)
     if rel_error is None:
         return chosen
     runs = np.zeros(len(cases), int) if make is scaled else groups
@@ -123,7 +127,8 @@ def _pilot(
     photons = min(statistics.PILOT_PHOTONS, limit)
     while unsure.any():
         trial = make(np.where(unsure, photons, 0), seed + 2**64)
-        value, se, _ = trial.estimate(results_with_bar(trial, "Pilot", progress, device, threads))
+        with Progress("Pilot", shown=progress) as meter:
+            value, se, _ = trial.estimate(metered(trial, meter, device, threads))
         error = np.array(
             [np.median(x) for x in np.split(statistics.relative(se, value)[order], cuts)]
         )

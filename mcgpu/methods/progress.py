@@ -1,36 +1,34 @@
-"""A progress bar for work that may take long."""
+"""Simulations cut into pieces, so that their progress can be seen. No cut changes a result."""
 
-from typing import Any
+from collections.abc import Iterator
+
+import numpy as np
 
 from mcgpu.devices import resolve, thread_count
 from mcgpu.methods.plans import Plan, Results
+from mcgpu.progress import Progress
+from mcgpu.transport import Experiment, tallies
 
-_STYLE = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-DELAY = 1.0
-"""Seconds before a bar appears, so that quick work prints nothing."""
 _UPDATES = 100
-_THREAD_STEPS, _GPU_STEPS = 2e8, 5e10
-"""The smallest task, which keeps a thread or a GPU busy for some tenths of a second."""
+_THREAD_STEPS, _GPU_STEPS = 1e9, 1e11
+"""The smallest piece, which keeps a thread or a GPU busy for about a second."""
 
 
-def bar(label: str, total: float, shown: bool) -> Any:
-    """A tqdm bar on stderr, which is erased at the end."""
-    from tqdm import tqdm
-
-    return tqdm(
-        desc=label, total=total, bar_format=_STYLE, delay=DELAY, leave=False, disable=not shown
-    )
-
-
-def results_with_bar(
-    work: Plan, label: str, shown: bool, device: str, threads: int | None
-) -> Results:
-    """Run a plan here. Cutting it into tasks for the bar does not change its results."""
-    if not shown:
-        yield from work.results(device, threads)
-        return
+def metered(work: Plan, meter: Progress, device: str, threads: int | None) -> Results:
+    """Run a plan here, as ``work.results`` does, and make its steps the work of ``meter``."""
     least = _GPU_STEPS if resolve(device) == "cuda" else _THREAD_STEPS * thread_count(threads)
-    with bar(label, work.steps, shown) as meter:
-        for task, result in work.results(device, threads, max(work.steps / _UPDATES, least)):
-            yield task, result
-            meter.update(min(task.steps, meter.total - meter.n))
+    meter.total = work.steps
+    most = max(work.steps / _UPDATES, least) if meter.shown else np.inf
+    for task, result in work.results(device, threads, most):
+        meter.advance(task.steps)
+        yield task, result
+
+
+def steady_tallies(
+    experiment: Experiment, jobs: np.ndarray, device: str, threads: int | None
+) -> Iterator[np.ndarray]:
+    """As ``tallies``, but a GPU, which ends all its jobs together, is given a few at a time."""
+    steps = jobs["count"] @ experiment.steps[jobs["run"]]
+    pieces = int(np.clip(steps / _GPU_STEPS, 1, len(jobs))) if resolve(device) == "cuda" else 1
+    for piece in np.array_split(jobs, pieces):
+        yield from tallies(experiment, piece, device, threads)

@@ -9,8 +9,10 @@ import numpy as np
 
 from mcgpu.devices import describe, resolve
 from mcgpu.methods import statistics
+from mcgpu.methods.progress import steady_tallies
 from mcgpu.model import Cases, Grid, Probe, Tissue
-from mcgpu.transport import JOB, Experiment, scoring, tallies
+from mcgpu.progress import Progress
+from mcgpu.transport import JOB, Experiment, scoring
 from mcgpu.variables import to_dataset
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ def simulate(
     threads: int | None = None,
     rel_error: float | None = None,
     paths: bool = False,
-    progress: Callable[[int], Any] | None = None,
+    progress: bool | Callable[[int], Any] | None = True,
 ) -> xr.Dataset:
     """Simulate one tissue under a probe, by default a pencil beam from air.
 
@@ -40,13 +42,20 @@ def simulate(
 
     ``photons`` defaults to 10⁷. With ``rel_error`` the run goes on until every detector (or
     ``Rd``, if there is none) has that relative standard error, and ``photons`` is a limit, by
-    default 10⁹. A ``seed`` gives the same result on any number of ``threads``. ``progress`` is
-    called with the number of photons done.
+    default 10⁹. A ``seed`` gives the same result on any number of ``threads``. A long run shows
+    its progress, unless ``progress`` is false, or a function to call with the photons done.
     """
     probe = probe or Probe.rings()
-    values, attrs = run(
-        tissue, probe, grid, photons, seed, device, threads, rel_error, paths, progress
-    )
+    with Progress("Simulating", shown=bool(progress) and not callable(progress)) as meter:
+
+        def report(done: int, wanted: int) -> None:
+            meter.reach(done, wanted)
+            if callable(progress):
+                progress(done)
+
+        values, attrs = run(
+            tissue, probe, grid, photons, seed, device, threads, rel_error, paths, report
+        )
     return to_dataset(values, tissue, probe, grid, attrs)
 
 
@@ -60,9 +69,12 @@ def run(
     threads: int | None = None,
     rel_error: float | None = None,
     paths: bool = False,
-    progress: Callable[[int], Any] | None = None,
+    progress: Callable[[int, int], Any] | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """``simulate`` as plain arrays and attributes, which spares importing xarray."""
+    """``simulate`` as plain arrays and attributes, which spares importing xarray.
+
+    ``progress`` is called with the photons done, and those wanted so far.
+    """
     limit, rel_error, seed = statistics.checked(photons, rel_error, seed)
     device = resolve(device)
     experiment = Experiment(Cases.of(tissue), probe, seed, totals=True, grid=grid, paths=paths)
@@ -71,13 +83,13 @@ def run(
     wanted = min(limit, statistics.PILOT_PHOTONS) if rel_error else limit
     while wanted > means.photons:
         jobs = batches(means.photons, wanted)
-        for job, tally in zip(jobs, tallies(experiment, jobs, device, threads), strict=True):
+        for job, tally in zip(jobs, steady_tallies(experiment, jobs, device, threads), strict=True):
             totals = experiment.totals(tally)
             means.add(_sums(totals, tally, experiment, grid), int(job["count"]))
             detected += tally[experiment.detectors_at :]
             steps += int(totals[scoring.STEPS])
             if progress:
-                progress(means.photons)
+                progress(means.photons, wanted)
         values = _detectors(experiment.detector_sums(detected), means.photons, probe)
         if rel_error:
             value, se = (

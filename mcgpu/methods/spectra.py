@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from mcgpu.devices import describe, resolve
 from mcgpu.methods import statistics
 from mcgpu.methods.planning import plan
-from mcgpu.methods.progress import results_with_bar
+from mcgpu.methods.progress import metered
 from mcgpu.model import Cases, Probe, spectral
 from mcgpu.model.tissue import LIMITS
+from mcgpu.progress import Progress
 from mcgpu.storage import provenance
 from mcgpu.variables import attributes
 
@@ -69,7 +70,7 @@ def spectrum(
     threads : int, optional
         By default, every core.
     progress : bool, optional
-        Whether a long run shows a bar.
+        Whether a long run shows its progress.
 
     Returns
     -------
@@ -94,7 +95,8 @@ def spectrum(
     device = resolve(device)
 
     work = plan(cases, probe, limit, rel_error, seed, method, device, threads, progress)
-    by_case = work.combine(results_with_bar(work, "Simulating", progress, device, threads))
+    with Progress("Simulating", shown=progress) as meter:
+        by_case = work.combine(metered(work, meter, device, threads))
     result = _by_wavelength(by_case, cases, nm)
     _warn_of_noise(result, rel_error, limit)
     return result.assign_attrs(device=describe(device, threads))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from mcgpu.devices import describe
 from mcgpu.methods.simulation import run
 from mcgpu.model import Layer, Probe, Tissue
+from mcgpu.progress import Progress, paused
 
 PHOTONS = 4 * 10**6
 SIGMAS = 4.5
@@ -41,7 +42,7 @@ def reference() -> dict[str, Any]:
 
 
 def compare(name: str, case: dict[str, Any], **options: Any) -> Iterator[Row]:
-    """Simulate one case, with the options of ``simulate``."""
+    """Simulate one case, with the options of ``simulation.run``."""
     tissue = Tissue([Layer(*layer) for layer in case["layers"]], case["n_below"])
     values, _ = run(tissue, Probe.rings(DISTANCES, 0.02, case["n_above"]), **options)
     ours = {
@@ -60,19 +61,30 @@ def validate(
 ) -> bool:
     """Print our values beside the references, and return whether all agree."""
     known = reference()
-    options = {"photons": PHOTONS if photons is None else photons, "seed": seed}
+    options: dict[str, Any] = {"photons": PHOTONS if photons is None else photons, "seed": seed}
+    options |= {"device": device, "threads": threads}
     print(f"Validating on {describe(device, threads)}. R(distance) is in 1/cm^2.\n")
     header = "".join(f"{source:>16}" for source in known["sources"])
     print(f"{'case':18}{'quantity':9}{'mcgpu':>9}{'error':>9}{header}")
     rows = []
-    for name, case in known["cases"].items():
-        for row in compare(name, case, device=device, threads=threads, **options):
-            cells = (f"{row.others[s][0]:.5f}" if s in row.others else "" for s in known["sources"])
-            line = f"{row.case:18}{row.quantity:9}{row.ours[0]:9.5f}{row.ours[1]:9.5f}"
-            verdict = "ok" if row.agrees else "DISAGREES"
-            print(line + "".join(f"{cell:>16}" for cell in cells), verdict, flush=True)
-            rows.append(row)
+    with Progress("Validating", len(known["cases"])) as meter:
+        for index, (name, case) in enumerate(known["cases"].items()):
+
+            def report(done: int, wanted: int, earlier: int = index) -> None:
+                meter.reach(earlier + done / wanted, len(known["cases"]))
+
+            for row in compare(name, case, progress=report, **options):
+                with paused():
+                    print(_line(row, known["sources"]), flush=True)
+                rows.append(row)
     print("", *(f"{source}: {text}" for source, text in known["sources"].items()), sep="\n")
     agreeing = sum(row.agrees for row in rows)
     print(f"\n{agreeing} of {len(rows)} values agree within {SIGMAS} standard errors.")
     return agreeing == len(rows)
+
+
+def _line(row: Row, sources: dict[str, str]) -> str:
+    ours = f"{row.case:18}{row.quantity:9}{row.ours[0]:9.5f}{row.ours[1]:9.5f}"
+    cells = (f"{row.others[source][0]:.5f}" if source in row.others else "" for source in sources)
+    verdict = "ok" if row.agrees else "DISAGREES"
+    return ours + "".join(f"{cell:>16}" for cell in cells) + f" {verdict}"

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import mcgpu
+from mcgpu import jit
 from mcgpu.cli import main
 from mcgpu.mcml.running import run_seeds
 from mcgpu.outputs import kinds
@@ -98,7 +99,9 @@ def test_ctrl_c_leaves_earlier_outputs_whole(mci, two_runs, tmp_path):
     try:
         assert any(line.startswith("first.mco") for line in process.stdout)
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=120)[1] == "mcgpu: interrupted\n"
+        *notices, last = process.communicate(timeout=120)[1].splitlines()
+        assert last == "mcgpu: interrupted"
+        assert all(line == jit.NOTICE or line.endswith(("so far", "left")) for line in notices)
     finally:
         process.kill()
     assert process.returncode == 130

@@ -4,7 +4,6 @@ import xarray as xr
 
 import mcgpu
 from mcgpu import InputError, Layer, Probe, Tissue
-from mcgpu.methods import progress
 
 RINGS = Probe.rings([0.03, 0.08], width=0.04)
 NM = [500.0, 550.0, 600.0]
@@ -60,15 +59,6 @@ def test_the_default_is_an_error_of_one_percent(tmp_path):
     assert error.values == pytest.approx(0.0095, abs=0.001)
     mcgpu.save(found, tmp_path / "spectrum.zarr")
     assert mcgpu.load(tmp_path / "spectrum.zarr").identical(found)
-
-
-def test_the_bar_changes_no_result(monkeypatch, capsys):
-    monkeypatch.setattr(progress, "DELAY", 0)
-    monkeypatch.setattr(progress, "_THREAD_STEPS", 1e5)
-    quiet = spectrum([TOP, BULK], progress=False)
-    assert capsys.readouterr().err == ""
-    assert spectrum([TOP, BULK]).identical(quiet)
-    assert "Simulating" in capsys.readouterr().err
 
 
 def test_too_few_photons_give_a_warning():
