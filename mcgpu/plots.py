@@ -21,7 +21,7 @@ _PANEL_PIXELS = 660, 525
 _DPI = 150
 _DECADES = 6
 _MOST_CURVES = 60
-_SYMBOLS = {"mua": "$\\mu_a$", "mus": "$\\mu_s$", "musp": "$\\mu_s'$"}
+_SYMBOLS = {"mua": "$\\mu_a$", "mus": "$\\mu_s$", "musp": "$\\mu_s'$", "gamma": "$\\gamma$"}
 
 
 def plot(
@@ -273,7 +273,7 @@ def _label(values: xr.DataArray) -> str:
 
 def _parameter_label(name: str, dataset: xr.Dataset) -> str:
     """A parameter has the unit of the layer property that it sets."""
-    from mcgpu.campaign.sampling import UNITS
+    from mcgpu.model.spectral import UNITS
 
     layers = dataset.attrs.get("config", {}).get("layers", [])
     role = next((key for layer in layers for key in layer if layer[key] == name), name)

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from mcgpu.model import Grid, Probe, Tissue
+from mcgpu.model import Cases, Grid, Probe, Tissue
+from mcgpu.model.cases import PROPERTIES
 from mcgpu.model.tissue import LIMITS
 from mcgpu.storage import provenance
 
@@ -77,6 +78,12 @@ def attributes(name: str) -> dict[str, str]:
     return {"units": units, "long_name": prefix[name[len(base) :]] + meaning}
 
 
+def properties(cases: Cases) -> dict[str, np.ndarray]:
+    """The layers' properties as (case, layer), with gamma only if some layer states it."""
+    names = LIMITS if np.isnan(cases.gamma).all() else PROPERTIES
+    return {name: getattr(cases, name) for name in names}
+
+
 def to_dataset(
     values: Mapping[str, Any],
     tissue: Tissue,
@@ -88,7 +95,7 @@ def to_dataset(
     """One tissue's results, keyed by the names above, as a Dataset with fluence added."""
     import xarray as xr
 
-    axes = {name: [getattr(layer, name) for layer in tissue.layers] for name in LIMITS}
+    axes = {name: x[0].tolist() for name, x in properties(Cases.of(tissue)).items()}
     axes |= other_axes
     attrs = {**provenance("simulation"), "probe": probe.to_config(), **attrs}
     attrs["n_below"] = tissue.n_below

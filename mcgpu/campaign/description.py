@@ -13,11 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcgpu.campaign.sampling import UNITS, Values, sample
+from mcgpu.campaign.sampling import Values, sample
 from mcgpu.config import build, check_keys, read_yaml
 from mcgpu.errors import InputError, number, whole
 from mcgpu.model import Cases, Phase, Probe
-from mcgpu.model.tissue import LIMITS, MAX_LAYERS
+from mcgpu.model.cases import PROPERTIES
+from mcgpu.model.spectral import UNITS, naming_layer
+from mcgpu.model.tissue import MAX_LAYERS, mus_and_g
+from mcgpu.variables import properties
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -86,8 +89,8 @@ class Campaign:
     def identity(self) -> dict[str, Any]:
         """Everything that determines the results, given the engine and the kind of device."""
         digest = hashlib.sha256(repr((self.cases.n_below, list(self.parameters))).encode())
-        for name in LIMITS:
-            digest.update(getattr(self.cases, name).tobytes())
+        for values in properties(self.cases).values():
+            digest.update(values.tobytes())
         phases = [layer.get("phase") for layer in self.config["layers"]]
         digest.update(json.dumps(phases, sort_keys=True).encode())
         return {**self.options, "probe": self.config["probe"], "cases": digest.hexdigest()}
@@ -97,7 +100,7 @@ class Campaign:
         import xarray as xr
 
         values = np.column_stack(list(self.parameters.values()))
-        layers = {name: (("case", "layer"), getattr(self.cases, name)) for name in LIMITS}
+        layers = {name: (("case", "layer"), x) for name, x in properties(self.cases).items()}
         return xr.Dataset(
             {"parameters": (("case", "parameter"), values, {"long_name": "what varies"})},
             {**layers, "parameter": list(self.parameters), "sdd": list(self.probe.sdd)},
@@ -158,18 +161,15 @@ def _roles(layers: Any) -> dict[str, set[str]]:
 def _cases(layers: list[Any], parameters: Mapping[str, Values], n_below: float) -> Cases:
     count = len(next(iter(parameters.values())))
     number("the number of cases times layers", count * len(layers), 1, 10**7)
-    columns: dict[str, Any] = {name: np.empty((count, len(layers))) for name in LIMITS}
+    columns: dict[str, Any] = {name: np.empty((count, len(layers))) for name in PROPERTIES}
     phases = [_phase(layer["phase"]) if "phase" in layer else None for layer in layers]
     for index, (layer, phase) in enumerate(zip(layers, phases, strict=True)):
-        values: dict[str, Any] = {"thickness": math.inf, "g": phase.g if phase else 0.0}
-        for key in (key for key in UNITS if key in layer):
-            values[key] = parameters.get(layer[key], layer[key])
-        if "musp" in values:
-            number(f"layer {index + 1}: musp", np.min(values["musp"]), 0)
-            if np.max(values["g"]) >= 1:
-                raise InputError(f"layer {index + 1}: with musp, g must be below 1")
-            values["mus"] = values["musp"] / (1 - values["g"])
-        for name in LIMITS:
+        values: dict[str, Any] = {"thickness": math.inf, "gamma": math.nan}
+        values |= {key: parameters.get(layer[key], layer[key]) for key in UNITS if key in layer}
+        with naming_layer(index + 1):
+            mus, musp, g = (values.get(key) for key in ("mus", "musp", "g"))
+            values["mus"], values["g"] = mus_and_g(mus, musp, g, phase)
+        for name in PROPERTIES:
             columns[name][:, index] = values[name]
     return Cases(**columns, n_below=n_below, phases=phases)
 

@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 
 from mcgpu.config import build, check_keys, choice
 from mcgpu.errors import InputError, number, whole
+from mcgpu.model.spectral import UNITS
 from mcgpu.model.tissue import LIMITS
 
 Values = NDArray[np.float64]
 
 MAX_CASES = 10**6
-UNITS = {"n": None, "mua": "1/cm", "mus": "1/cm", "musp": "1/cm", "g": None, "thickness": "cm"}
-"""The properties of a layer that a parameter can set."""
 AXES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "linear": (np.positive, np.positive),
     "log": (np.log, np.exp),

@@ -19,7 +19,7 @@ import numpy as np
 from mcgpu import damage
 from mcgpu.campaign.checkpoints import Checkpoints
 from mcgpu.errors import InputError
-from mcgpu.model.tissue import LIMITS
+from mcgpu.model.cases import PROPERTIES
 from mcgpu.outputs import staged
 from mcgpu.outputs.scratch import flush
 from mcgpu.storage import load, read_attributes, write_zarr
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 KIND = "campaign"
 MIN_CHUNK = 1024
 MAX_CHUNKS = 100
-_DESCRIBED = {*LIMITS, "parameters", "method", "photons"}
+_DESCRIBED = {*PROPERTIES, "parameters", "method", "photons"}
 """Variables along ``case`` that come from the description, and need no photons to restore."""
 
 

@@ -83,6 +83,10 @@ def write_mco(dataset: xr.Dataset, path: str | PathLike[str]) -> None:
     probe = Probe.from_config(attrs["probe"])
     if probe.source.profile != "pencil":
         raise InputError("an .mco file stands for a pencil beam; keep other sources with `save`")
+    if "gamma" in dataset.coords:
+        raise InputError(
+            "an .mco file stands for Henyey-Greenstein scattering; keep gamma with `save`"
+        )
     layers = zip(*(dataset[name].values for name in LIMITS), strict=True)
     tissue = Tissue([Layer(*properties) for properties in layers], attrs["n_below"])
     run = Run(str(path), attrs["photons"], tissue, probe, Grid(**attrs["grid"]))

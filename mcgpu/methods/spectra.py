@@ -14,10 +14,9 @@ from mcgpu.methods import statistics
 from mcgpu.methods.planning import plan
 from mcgpu.methods.progress import metered
 from mcgpu.model import Cases, Probe, spectral
-from mcgpu.model.tissue import LIMITS
 from mcgpu.progress import Progress
 from mcgpu.storage import provenance
-from mcgpu.variables import attributes
+from mcgpu.variables import attributes, properties
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -49,8 +48,9 @@ def spectrum(
     ----------
     layers : list of dict or Layer
         From the top down. A dict has the arguments of ``Layer``: ``n``, ``mua``, ``mus`` or
-        ``musp``, ``g`` or ``phase``, and ``thickness``, which the last may omit. Each but ``phase``
-        is a number, an array with one for each wavelength, or a DataArray along ``wavelength``.
+        ``musp``, ``g`` (with or without ``gamma``) or ``phase``, and ``thickness``, which the last
+        may omit. Each but ``phase`` is a number, an array with one for each wavelength, or a
+        DataArray along ``wavelength``.
         Lengths are in cm and coefficients in 1/cm, unless a DataArray states other ``units``.
     probe : Probe
     wavelength : array_like, optional
@@ -110,9 +110,7 @@ def _by_wavelength(by_case: xr.Dataset, cases: Cases, nm: np.ndarray) -> xr.Data
         name: (("sdd", "wavelength"), x.values.T, x.attrs) for name, x in by_case.data_vars.items()
     }
     variables["photons"] = "wavelength", by_case.photons.values, by_case.photons.attrs
-    properties = {name: getattr(cases, name) for name in LIMITS}
-    properties["musp"] = cases.mus * (1 - cases.g)
-    for name, values in properties.items():
+    for name, values in (properties(cases) | {"musp": cases.mus * (1 - cases.g)}).items():
         variables[name] = ("layer", "wavelength"), values.T.copy(), attributes(name)
     coords = {"sdd": by_case.sdd, "wavelength": ("wavelength", nm, attributes("wavelength"))}
     attrs = {name: by_case.attrs[name] for name in ("probe", "method", "seed")}

@@ -11,14 +11,23 @@ import numpy as np
 
 from mcgpu.config import check_keys
 from mcgpu.errors import InputError, number
-from mcgpu.model.cases import Cases
-from mcgpu.model.tissue import LIMITS, MAX_LAYERS, Layer, mus_and_g
+from mcgpu.model.cases import PROPERTIES, Cases
+from mcgpu.model.tissue import MAX_LAYERS, Layer, mus_and_g
 from mcgpu.units import coefficient, conversion, length
 
 SpectralLayer = Mapping[str, Any] | Layer
 
-_UNITS = {"n": None, "mua": "1/cm", "mus": "1/cm", "musp": "1/cm", "g": None, "thickness": "cm"}
-KEYS = (*_UNITS, "phase")
+UNITS = {
+    "n": None,
+    "mua": "1/cm",
+    "mus": "1/cm",
+    "musp": "1/cm",
+    "g": None,
+    "thickness": "cm",
+    "gamma": None,
+}
+"""The properties of a layer that are numbers."""
+KEYS = (*UNITS, "phase")
 
 
 def described(layers: Sequence[SpectralLayer]) -> list[Mapping[str, Any]]:
@@ -58,7 +67,7 @@ def cases_along(layers: Sequence[Mapping[str, Any]], nm: np.ndarray, n_below: fl
             parts.append(_alone(layer, nm))
             if index < len(layers) and np.isinf(parts[-1].thickness).any():
                 raise InputError("it lies on another layer, so it needs a thickness")
-    columns: Any = {name: np.hstack([getattr(x, name) for x in parts]) for name in LIMITS}
+    columns: Any = {name: np.hstack([getattr(x, name) for x in parts]) for name in PROPERTIES}
     return Cases(**columns, n_below=n_below, phases=[x.phases[0] for x in parts])
 
 
@@ -74,15 +83,18 @@ def naming_layer(index: int) -> Iterator[None]:
 def _alone(layer: Mapping[str, Any], nm: np.ndarray) -> Cases:
     """One layer at every wavelength."""
     given = {"thickness": math.inf, **layer}
-    values = {name: _along(name, given[name], nm)[:, None] for name in _UNITS if name in given}
+    if given.get("gamma") is None:
+        given.pop("gamma", None)
+    values = {name: _along(name, given[name], nm)[:, None] for name in UNITS if name in given}
     phase = given.get("phase")
     mus, g = mus_and_g(values.get("mus"), values.get("musp"), values.get("g"), phase)
-    return Cases(values["n"], values["mua"], mus, g, values["thickness"], phases=[phase])
+    scattering = {"mus": mus, "g": g, "phases": [phase], "gamma": values.get("gamma")}
+    return Cases(values["n"], values["mua"], thickness=values["thickness"], **scattering)
 
 
 def _along(name: str, value: Any, nm: np.ndarray) -> np.ndarray:
     """A property at each wavelength, from a number, text with a unit, an array or a DataArray."""
-    unit = _UNITS[name]
+    unit = UNITS[name]
     if isinstance(value, str) and unit:
         value = length(name, value) if unit == "cm" else coefficient(name, value)
     array = _in_units(name, value, unit)

@@ -240,3 +240,27 @@ def test_overrides_apply_to_a_campaign_that_was_already_read(small, tmp_path, fr
     for given in (campaign, config):
         with pytest.raises(InputError, match="unknown key 'bogus'"):
             run(given, tmp_path / "c", bogus=1)
+
+
+@pytest.mark.parametrize(("gamma", "method"), [(2.2, "scaled"), ("gamma", "direct")])
+def test_gamma_is_simulated_stored_and_restored(small, tmp_path, ran, gamma, method):
+    def described(**phase):
+        return small(layers=[small()["layers"][0] | phase], method=method)
+
+    config = described(gamma=gamma)
+    if gamma == "gamma":
+        config["vary"]["gamma"] = {"range": [1.5, 2.3]}
+    ds = run(config, tmp_path)
+    expected = ds.parameters.sel(parameter=gamma) if gamma == "gamma" else gamma
+    np.testing.assert_array_equal(ds.gamma, expected)
+    options = {"probe": mcgpu.Probe.from_config(ds.probe), "method": method, "device": "cpu"}
+    once = mcgpu.reflectance(ds.mua, ds.mus, 0.8, 1.4, gamma=expected, photons=5000, **options)
+    np.testing.assert_array_equal(ds.reflectance, once.reflectance)
+
+    ran.clear()
+    shutil.rmtree(tmp_path / "gamma")
+    xr.testing.assert_identical(run(config, tmp_path), ds)
+    assert not ran
+    for other in (described(gamma=2.1), described()):
+        with pytest.raises(InputError, match="differs in its cases"):
+            run(other, tmp_path)

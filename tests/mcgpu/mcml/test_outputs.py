@@ -137,3 +137,13 @@ def test_other_formats_are_refused(test_data):
         mcgpu.read_mco(test_data / "mcml-files/wang_example.mci")
     with pytest.raises(InputError, match="an output of MCML, not an input"):
         mcgpu.read_mci(test_data / "mcml-files/wang_example.mco")
+
+
+def test_a_simulation_keeps_gamma_which_an_mco_file_cannot(tmp_path):
+    layers = [mcgpu.Layer(1.4, 9, 50, 0.8, 0.01), mcgpu.Layer(1.4, 9, 50, 0.8, gamma=2)]
+    found = mcgpu.simulate(mcgpu.Tissue(layers), grid=mcgpu.Grid(1, 1, 2, 2), photons=100)
+    np.testing.assert_array_equal(found.gamma, [np.nan, 2])
+    mcgpu.save(found, tmp_path / "a.zarr")
+    assert mcgpu.load(tmp_path / "a.zarr").identical(found)
+    with pytest.raises(InputError, match="Henyey-Greenstein"):
+        mcgpu.write_mco(found, tmp_path / "a.mco")

@@ -90,3 +90,17 @@ def test_too_few_photons_give_a_warning():
 def test_bad_input_is_named(layers, wavelength, cause):
     with pytest.raises(InputError, match=cause):
         spectrum(layers, wavelength)
+
+
+def test_gamma_reaches_its_layer_at_each_wavelength():
+    gamma = [1.5, 1.9, 2.3]
+    bulk = {"n": 1.4, "mua": 5, "mus": 50, "g": 0.8}
+    found = spectrum([bulk | {"gamma": gamma}])
+    cases = {"probe": RINGS, "gamma": gamma, "photons": 10**4, "device": "cpu"}
+    expected = mcgpu.reflectance(5, 50, 0.8, 1.4, **cases)
+    np.testing.assert_array_equal(found.reflectance.T, expected.reflectance)
+    layered = spectrum([Layer(1.5, 9, 60, 0.8, 0.01, gamma=2), Layer(**bulk)])
+    np.testing.assert_array_equal(layered.gamma, [[2] * 3, [np.nan] * 3])
+    assert "gamma" not in spectrum([Layer(**bulk)])
+    with pytest.raises(InputError, match="layer 1: at g = 0.8, gamma must be"):
+        spectrum([bulk | {"gamma": [1.5, 1.9, 3]}])
