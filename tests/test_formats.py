@@ -79,3 +79,42 @@ def test_a_correction_from_several_phantoms_of_version_1(tmp_path):
     now = inversion.fit(then.measured, table, inversion.Homogeneous(["hbo2"]), calibration)
     for name in ("concentration", "musp500"):
         np.testing.assert_allclose(now[name], then[name], rtol=0.01)
+
+
+@pytest.fixture(scope="module")
+def studies(tmp_path_factory):
+    """Simulated spectra, and for each release its study files, calibrations and answers."""
+    folder = tmp_path_factory.mktemp("studies")
+    shutil.unpack_archive(Path(__file__).with_name("stored") / "studies.zip", folder)
+    return folder
+
+
+@pytest.mark.parametrize("release", ["0.1.1", "0.2.0"])
+@pytest.mark.parametrize("model", ["small-table", "network", "skin"])
+@pytest.mark.parametrize("phantoms", ["one", "series"])
+def test_a_calibration_outlives_the_model_that_it_was_made_with(studies, release, model, phantoms):
+    folder = studies / release / f"{model}-{phantoms}"
+    then = json.loads((folder / "expected.json").read_text())
+    now = inversion.Study.read(folder / "study.yaml").fit()
+    assert now.status.values.tolist() == then.pop("status")
+    for name, values in then.items():
+        assert ((now[f"{name}_low"] < values) & (values < now[f"{name}_high"])).all()
+        np.testing.assert_allclose(now[name], values, rtol=0.04)
+
+
+@pytest.mark.parametrize("release", ["0.1.1", "0.2.0"])
+@pytest.mark.parametrize(
+    ("study", "old", "new", "cause"),
+    [
+        ("network-one", "n: 1.33\nforward: network", "n: 1.4\nforward: diffusion", "refractive"),
+        ("network-one", "forward: network", "forward: diffusion", "of a half-space where"),
+        ("small-table-one", "width: 0.02", "width: 0.03", "another probe"),
+        ("small-table-one", "n: 1.33", "n: 1.33\ng: 0.8", "for g = 0.9 where"),
+        ("skin-one", "medium: skin", "medium: homogeneous\nforward: diffusion", "of layers where"),
+    ],
+)
+def test_a_calibration_is_refused_for_other_optics(studies, release, study, old, new, cause):
+    folder = studies / release / study
+    (folder / "other.yaml").write_text((folder / "study.yaml").read_text().replace(old, new))
+    with pytest.raises(mcgpu.InputError, match=cause):
+        inversion.Study.read(folder / "other.yaml").fit()

@@ -1,16 +1,15 @@
 """``calibrate``: what measured phantoms say about an instrument."""
 
-from typing import Any
-
 import numpy as np
 import xarray as xr
 
 from inversion import wavelengths
 from inversion.calibration import drift
 from inversion.calibration.correction import FORMS, TERMS, Features, corrections, fit_gain
+from inversion.calibration.origin import fingerprint, record
 from inversion.calibration.reference import PRIOR_FREEDOM, Reference, distances
 from inversion.calibration.slips import refuse_absorption_slip
-from inversion.calibration.stored import Calibration, fingerprint
+from inversion.calibration.stored import Calibration
 from inversion.forward.base import Forward, at_distances, half_space, log_slope
 from inversion.instrument.sensitivity import lengths
 from mcgpu import storage
@@ -71,8 +70,7 @@ def calibrate(reference: Reference, forward: Forward) -> Calibration:
     log_gain, coefficients = fit_gain(excess, terms, *FORMS[form].basis(wavelength))
 
     points = [x[:: max(len(wavelength) // 4, 1), 0].tolist() for x in (mua, musp, g)]
-    attrs: dict[str, Any] = {"probe": forward.probe.to_config(), "n": forward.n}
-    attrs |= {"forward": repr(forward), "check_at": points, "correction": form, **vars(features)}
+    attrs = record(forward) | {"check_at": points, "correction": form, **vars(features)}
     attrs |= {"phantoms": len(reference), "placements": int(reference.repeats.sum())}
     attrs |= {"reference_n": reference.n, "drift_origin": origin, **errors}
     attrs |= {"mua_error": reference.mua_error, "musp_error": reference.musp_error}

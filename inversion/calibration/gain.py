@@ -14,6 +14,7 @@ from inversion import wavelengths
 from inversion.calibration import drift
 from inversion.calibration.correction import FORMS, Correction, Features, fit_gain, pick
 from inversion.calibration.migration import with_phantoms
+from inversion.calibration.origin import require_alike
 from inversion.calibration.stored import Calibration
 from inversion.forward.base import Forward, half_space, log_slope, match
 from inversion.instrument.nuisance import Knowledge, Nuisance, each_distance
@@ -99,8 +100,8 @@ class Phantoms:
         wavelength: np.ndarray,
         probe: ProbeErrors,
     ) -> None:
-        calibration.require_model(whole)
         data = calibration.dataset
+        require_alike(data, whole)
         data = data if "measured" in data else with_phantoms(data, whole)
         rows = match("distance", np.asarray(forward.sdd), data.sdd.values, "the calibration")
         columns = match("wavelength", wavelength, data.wavelength.values, "the calibration")

@@ -4,6 +4,7 @@ import numpy as np
 import xarray as xr
 
 from inversion.calibration.correction import Features, corrections
+from inversion.calibration.origin import gap
 from inversion.calibration.reference import MUA_ERROR, MUSP_ERROR
 from inversion.forward.base import Forward, absorption_limit, at_distances, half_space
 
@@ -13,22 +14,27 @@ _BISECTIONS = 24  # as far as single precision goes
 def with_phantoms(old: xr.Dataset, forward: Forward) -> xr.Dataset:
     """The same calibration with phantoms that give its gain and correction again.
 
-    A lone phantom is recovered exactly, from its stored musp and log R. A series is replaced by
-    its middle, and by a grid over its range if there is a correction.
+    A lone phantom is recovered from its stored musp and log R. A series is replaced by its middle,
+    and by a grid over its range if there is a correction. The model that gave those values may be
+    gone: it is taken to be ``forward``, plus their mean gap at the points that were recorded.
     """
+    offset = gap(old, forward).mean(axis=1)[:, None, None]
     forward, attrs = at_distances(forward, old.sdd.values), old.attrs
     features = Features(0.1 / float(old.sdd.mean()), attrs["centre"], attrs["half_width"])
     g = float(np.mean(attrs["check_at"][2]))
     log_musp = old.log_musp_range.values
     musp = np.exp(log_musp.mean(axis=0))[:, None]
-    mua = _absorption(forward, old.log_r_range.values.mean(axis=0)[..., None], musp, g)
+    middle = old.log_r_range.values.mean(axis=0)[..., None]
+    mua = _absorption(forward, middle - offset, musp, g)
     if attrs["correction"] != "none":
         ends = np.exp(features.centre[0] + features.half_width[0] * np.array([-1, 1]))
         ends = np.maximum(ends - features.offset, 0) * np.ones_like(mua)
         mua = np.hstack([mua, ends]).repeat(3, axis=1)
         musp = np.tile(np.hstack([musp, np.exp(log_musp.T)]), 3)
 
-    log_r = forward.log_reflectance(*half_space(forward, mua, musp, g))[0]
+    log_r = forward.log_reflectance(*half_space(forward, mua, musp, g))[0] + offset
+    if attrs["phantoms"] == 1:
+        log_r = middle  # which gives back the very spectrum that was measured
     correction = old.correction.transpose("term", ...).values
     log_r = log_r + corrections(np.array(features.terms(mua, musp)), correction)
     properties = {"mua": mua, "musp": musp, "g": np.full_like(mua, g)}

@@ -3,24 +3,18 @@
 from __future__ import annotations
 
 from os import PathLike
-from typing import Any
 
-import numpy as np
 import xarray as xr
 
-from inversion.forward.base import Forward, half_space, match
 from inversion.frozen import Frozen
 from mcgpu import storage
-from mcgpu.errors import InputError
-from mcgpu.model import Probe
-
-_SAME_MODEL = 0.002  # in log R: single precision on two machines differs by far less
 
 
 class Calibration(Frozen):
     """Measured phantoms, the gain and correction that they give, and the errors of both.
 
-    ``calibrate`` makes one. It belongs to one instrument and one forward model.
+    ``calibrate`` makes one. It belongs to one instrument, and serves with any forward model of the
+    same probe, index and medium.
     """
 
     def __init__(self, dataset: xr.Dataset) -> None:
@@ -53,23 +47,5 @@ class Calibration(Frozen):
             f"{attrs['correction']}; left-out phantoms predicted to {attrs['left_out_error']:.1%}"
         )
 
-    def require_model(self, forward: Forward) -> None:
-        """A correction and its errors belong to one forward model, and are wrong for any other."""
-        data, attrs = self._dataset, self._dataset.attrs
-        if Probe.from_config(attrs["probe"]) != forward.probe or attrs["n"] != forward.n:
-            raise InputError("the calibration was made for another probe or refractive index")
-        log_r = fingerprint(forward, data.sdd.values, attrs["check_at"])
-        if np.abs(log_r - data.check.values).max() > _SAME_MODEL:
-            raise InputError(
-                f"the calibration was made with another forward model, {attrs['forward']}: "
-                "calibrate again with this one"
-            )
-
     def __repr__(self) -> str:
         return f"Calibration({self.describe()})"
-
-
-def fingerprint(forward: Forward, sdd: np.ndarray, points: Any) -> np.ndarray:
-    """log R (sdd, point) at a few ``points`` of mua, musp and g, which identifies a model."""
-    rows = match("distance", sdd, np.asarray(forward.sdd), "the forward model")
-    return forward.log_reflectance(*half_space(forward, *np.array(points)))[0][rows]

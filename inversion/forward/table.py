@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from copy import copy
 from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -18,15 +17,14 @@ from inversion.kernels.lanes import Array, namespace
 from mcgpu import cache, devices, storage
 from mcgpu.errors import InputError, number, whole
 from mcgpu.model import Cases, Phase, Probe
-
-if TYPE_CHECKING:
-    from mcgpu.methods import Plan, Task
+from mcgpu.progress import Progress
 
 Range = tuple[float, float]
 
 PAPER_GRID: dict[str, Any] = {"mua": (0.0, 200.0), "musp": (0.1, 150.0), "shape": (82, 66)}
 _WITH_PHASE = "Monte Carlo with a tabulated phase function"
-_DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
+DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
+_VERSION = 1  # in the cache's key beside the engine's: raise it if equal runs give another table
 _BUDGET = {"cpu": 4e10, "cuda": 4e11}  # scattering steps; five times as many if runs do not scale
 
 
@@ -42,7 +40,8 @@ class Table:
         self.dataset = dataset
         self.probe = Probe.from_config(dataset.attrs["probe"])
         self.n, self.g = dataset.attrs["n"], dataset.attrs["g"]
-        self.has_phase_function = dataset.attrs["source"] == _WITH_PHASE
+        self.gamma = dataset.attrs.get("gamma")
+        self.has_phase_function = dataset.attrs["source"] == _WITH_PHASE or self.gamma is not None
         self.sdd = dataset.sdd.values
         self.bounds = {x: (float(dataset[x][0]), float(dataset[x][-1])) for x in self.inputs}
         self._axes = _axes(self.probe, self.bounds["mua"], self.bounds["musp"], dataset.valid.shape)
@@ -60,6 +59,7 @@ class Table:
         n: float = 1.33,
         g: float | Phase = 0.9,
         *,
+        gamma: float | None = None,
         mua: Range = (0.0, 50.0),
         musp: Range = (2.0, 70.0),
         shape: tuple[int, int] = (64, 48),
@@ -67,39 +67,44 @@ class Table:
         seed: int = 0,
         device: str = "auto",
         threads: int | None = None,
+        progress: bool = True,
     ) -> Table:
         """Simulate a half-space of index n and anisotropy g over these ranges (1/cm); cached.
 
-        ``g`` may be a ``Phase``, which matters within a transport length or two of the source.
+        The phase function matters within a transport length or two of the source. It is
+        Henyey–Greenstein's, unless ``gamma`` states (1 - g₂) / (1 - g) or ``g`` is a ``Phase``.
         By default ``photons`` is what about a minute of one core allows.
         """
         phase = g if isinstance(g, Phase) else None
         g, device = number("g", phase.g if phase else g, -0.99, 0.99), devices.resolve(device)
+        if gamma is not None and phase:
+            raise InputError("give either gamma or a phase function, which sets it")
+        gamma = None if gamma is None else number("gamma", gamma, 0, 3)
         photons = None if photons is None else whole("photons", photons, 1)
         grid_mua, grid_musp = _nodes(_axes(probe, mua, musp, shape))
-        attrs = {"probe": probe.to_config(), "n": number("n", n, 1, 4), "g": g}
+        attrs = {"probe": probe.to_config(), "n": number("n", n, 1, 4), "g": g, "gamma": gamma}
         attrs |= {"source": "Monte Carlo", "photons": photons, "seed": whole("seed", seed)}
         if phase:
             attrs["source"] = _WITH_PHASE
         key = attrs | {"phase": phase and phase.bends.tolist()}
         key |= {"grid": [grid_mua[:, 0].tolist(), grid_musp[0].tolist()]}
-        key |= {
-            "device": device,
-            "code": cache.source_digest(Path(__file__).parent),
-        }
+        key |= {"device": device, "version": _VERSION}
         path = cache.cache_path("tables", key, ".zarr")
         if cached := cache.recall(path, cls.load):
             return cached
 
         from mcgpu.methods import plan
+        from mcgpu.methods.progress import metered
 
-        cases = Cases.half_spaces(grid_mua.ravel(), grid_musp.ravel() / (1 - g), phase or g, n)
+        mus = grid_musp.ravel() / (1 - g)
+        cases = Cases.half_spaces(grid_mua.ravel(), mus, phase or g, n, gamma)
         if photons is None:
-            trial = plan(cases, probe, photons=10**6)
+            trial = plan(cases, probe, photons=10**6, progress=progress)
             budget = _BUDGET[device] * (1 if trial.method == "scaled" else 5)
             photons = attrs["photons"] = int(10**6 * budget / trial.steps)
-        work = plan(cases, probe, photons=photons, seed=seed)
-        run = work.combine(_with_progress(work, device, threads))
+        work = plan(cases, probe, photons=photons, seed=seed, progress=progress)
+        with Progress("Simulating the table (once)", shown=progress) as meter:
+            run = work.combine(metered(work, meter, device, threads))
         r, se = (x.values.T.reshape(-1, *shape) for x in (run.reflectance, run.reflectance_se))
         with np.errstate(divide="ignore", invalid="ignore"):
             log_r, relative = np.log(r), np.where(r > 0, se / r, np.inf)
@@ -182,18 +187,8 @@ class Table:
         return self._arrays[xp]
 
     def __repr__(self) -> str:
-        return f"Table({self.dataset.attrs['source']}, n={self.n:g}, g={self.g:g})"
-
-
-def _with_progress(work: Plan, device: str, threads: int | None) -> Iterator[tuple[Task, Any]]:
-    """A plan's results, with a bar on a terminal if they take long."""
-    from tqdm import tqdm
-
-    style = "Simulating the table (once) {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(total=work.steps, bar_format=style, delay=2, leave=False, disable=None) as bar:
-        for task, counts in work.results(device, threads, max(work.steps, _BUDGET[device]) / 20):
-            yield task, counts
-            bar.update(min(task.steps, work.steps - bar.n))
+        gamma = "" if self.gamma is None else f", gamma={self.gamma:g}"
+        return f"Table({self.dataset.attrs['source']}, n={self.n:g}, g={self.g:g}{gamma})"
 
 
 class _Axis:
@@ -248,7 +243,7 @@ def _tabulate(
     down, across = _axes(probe, (mua.min(), mua.max()), (musp.min(), musp.max()), mua.shape)
     # Diffusion theory overstates how fast dim light falls, which suits a guide beyond the domain.
     guide = Diffusion(probe, attrs["n"]).log_reflectance(mua, musp)[0]
-    usable = np.where(relative_error < 5 * _DIMMEST, np.maximum(relative_error, 1e-4), np.inf)
+    usable = np.where(relative_error < 5 * DIMMEST, np.maximum(relative_error, 1e-4), np.inf)
     attenuation = np.multiply.outer(probe.sdd, np.sqrt(mua * (mua + 3 * musp)))
     coefficients = [
         spline_coefficients(*surface, (down.step, across.step))
@@ -259,7 +254,7 @@ def _tabulate(
         {
             "reflectance": (grid, np.exp(log_r), {"units": "1/cm^2"}),
             "relative_error": (grid, np.array(relative_error), {"units": "1"}),
-            "valid": (grid, np.logical_and.accumulate(relative_error <= _DIMMEST, axis=1)),
+            "valid": (grid, np.logical_and.accumulate(relative_error <= DIMMEST, axis=1)),
             "spline": (("sdd", "mua_knot", "musp_knot"), np.array(coefficients, np.float32)),
         },
         {

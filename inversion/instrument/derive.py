@@ -4,11 +4,10 @@ import json
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import fsolve
 
 import mcgpu
 from inversion.instrument import sensitivity
-from mcgpu.model import Face, Phase, Probe
+from mcgpu.model import Face, Probe
 
 _PROBES = {
     "rings under air": Probe.rings([1], width=0.2),
@@ -23,28 +22,12 @@ _G, _GAMMAS, _INDICES = 0.9, (1.6, 2.2), (1.33, 1.43)
 _TOLERANCE = 0.005  # in log R: no point is followed more closely than this
 
 
-def gegenbauer(g: float, gamma: float) -> Phase:
-    """Reynolds and McCormick's phase function, with this g and gamma = (1 - g₂) / (1 - g)."""
-    angle = np.linspace(0, np.pi, 20_001)
-    cosine = np.cos(angle)
-
-    def intensity(x: np.ndarray) -> np.ndarray:
-        return (1 + x[0] ** 2 - 2 * x[0] * cosine) ** -(1 + x[1])
-
-    def miss(x: np.ndarray) -> list[float]:
-        moments = (cosine, (3 * cosine**2 - 1) / 2)
-        g1, g2 = (np.average(m, weights=intensity(x) * np.sin(angle)) for m in moments)
-        return [g1 - g, (1 - g2) / (1 - g1) - gamma]
-
-    return Phase.tabulated(np.degrees(angle), intensity(fsolve(miss, [g, 0.5])))
-
-
-def _log_r(probe: Probe, phase: Phase | float = _G, n: float = _INDICES[0]) -> np.ndarray:
+def _log_r(probe: Probe, gamma: float | None = None, n: float = _INDICES[0]) -> np.ndarray:
     """log R over the grid, and its variance."""
     length = sensitivity.lengths(probe, np.array(probe.sdd))[0]
     mua, mus = _ABSORPTION.ravel() / length, _SCATTERING.ravel() / length / (1 - _G)
     photons = _PHOTONS * (4 if probe.face else 1)  # under a face, only hits on a core count
-    run = mcgpu.reflectance(mua, mus, phase, n, probe=probe, photons=photons)
+    run = mcgpu.reflectance(mua, mus, _G, n, gamma=gamma, probe=probe, photons=photons)
     r, se = run.reflectance.values[:, 0], run.reflectance_se.values[:, 0]
     seen = (r > 0) & (se < 0.1 * r)
     r = np.where(seen, r, 1)
@@ -68,7 +51,7 @@ def main() -> None:
     coefficients = {}
     for kind, probe in _PROBES.items():
         print(kind)
-        by_gamma = [_log_r(probe, gegenbauer(_G, gamma)) for gamma in _GAMMAS]
+        by_gamma = [_log_r(probe, gamma) for gamma in _GAMMAS]
         by_index = [_log_r(probe, n=n) for n in _INDICES]
         coefficients[kind] = {
             "gamma": _polynomial(by_gamma[0], by_gamma[1], np.ptp(_GAMMAS)),

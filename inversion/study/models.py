@@ -16,7 +16,7 @@ from inversion.study.absorbers import read_absorber
 from inversion.study.sources import Folder
 from mcgpu.config import build, check_keys, choice
 from mcgpu.errors import InputError, number
-from mcgpu.model import Phase, Probe
+from mcgpu.model import Phase, Probe, gegenbauer
 from mcgpu.tabular import read_table
 from mcgpu.units import coefficient, length, question, question_mixed
 
@@ -95,6 +95,7 @@ class Optics:
     g: float
     layered: bool
     stored: Any = None
+    gamma: float | None = None
     phase: Phase | None = None
 
     @classmethod
@@ -135,7 +136,14 @@ class Optics:
         usual = _SKIN_G if layered else _HOMOGENEOUS_G
         if stored is not None:
             g = _g_of_stored(stored, g, usual, _has_spheres(settings))
-        return cls(kind, options, probe, n, usual if g in (None, "fit") else g, layered, stored)
+        g = usual if g in (None, "fit") else g
+        gamma = _stated_gamma(config.get("gamma"), g, stored)
+        return cls(kind, options, probe, n, g, layered, stored, gamma)._checked()
+
+    def _checked(self) -> "Optics":
+        if self.gamma is not None and self.kind != "table":
+            raise InputError("`gamma` applies only to a Monte Carlo table")
+        return self
 
     def with_phase(self, config: Any, wavelength: float, folder: Folder) -> "Optics":
         """With the phase function of spheres at ``wavelength``, or a file's, in place of g."""
@@ -155,7 +163,8 @@ class Optics:
         if self.kind == "table":
             if self.stored is not None:
                 return self.stored
-            return Table.simulate(self.probe, self.n, self.phase or self.g, **self.options, **run)
+            options = {"gamma": self.gamma, **self.options, **run}
+            return Table.simulate(self.probe, self.n, self.phase or self.g, **options)
         network = self.stored
         if self.kind == "network":
             run |= self.options
@@ -173,7 +182,8 @@ class Optics:
             return self
         shared = (kind == "table") == (self.kind == "table")
         options = {k: v for k, v in self.options.items() if k in _TABLE_KEYS and "table" in kind}
-        return replace(self, kind=kind, options=options, stored=self.stored if shared else None)
+        stored = self.stored if shared else None
+        return replace(self, kind=kind, options=options, stored=stored)._checked()
 
 
 def _stated_g(of_study: Any, of_medium: Any, layered: bool) -> Any:
@@ -186,6 +196,17 @@ def _stated_g(of_study: Any, of_medium: Any, layered: bool) -> Any:
     if g == "fit" and layered:
         raise InputError("g cannot be fitted for skin; give a number")
     return g if g in (None, "fit") else number("g", g, 0, 0.99)
+
+
+def _stated_gamma(given: Any, g: float, stored: Any) -> float | None:
+    """The study's gamma, if a phase function of anisotropy g has it, and so does a stored model."""
+    if given is None:
+        return None
+    gamma = number("gamma", given, 0, 3)
+    gegenbauer.require(g, gamma)
+    if stored is not None and getattr(stored, "gamma", None) != gamma:
+        raise InputError(f"the stored forward model is not for `gamma: {gamma:g}`; leave that out")
+    return gamma
 
 
 def _has_spheres(settings: Mapping[str, Any]) -> bool:

@@ -43,7 +43,7 @@ from mcgpu.limits import MAX_YAML_BYTES
 from mcgpu.text import read_text
 
 KEYS = (
-    *("probe", "n", "g", "phase", "forward", "medium", "wavelengths", "step"),
+    *("probe", "n", "g", "gamma", "phase", "forward", "medium", "wavelengths", "step"),
     *("samples", "metadata", "group_by", "reference", *SETTINGS, "instrument", "noise", "cost"),
 )
 
@@ -86,8 +86,9 @@ class Study:
         folder = Folder(path.parent, {path})
         optics = Optics.read(config, folder)
         medium, stocks = read_medium(config.get("medium"), folder, config.get("g", optics.g))
-        if "g" in config and "phase" in config:
-            raise InputError("give either `g` or `phase`, which sets g")
+        for key in ("g", "gamma"):
+            if key in config and "phase" in config:
+                raise InputError(f"give either `{key}` or `phase`, which sets {key}")
         choice("cost", config.get("cost", "weighted"), ("weighted", "paper"))
         number("noise", config.get("noise", 1), 0, 1, above=True)
 

@@ -61,5 +61,6 @@ reference:
 
 # forward: table            # Monte Carlo; or network, network-table or diffusion
 # g: 0.9                    # the anisotropy; `fit` fits it too
+# gamma: 1.7                # (1 - g2) / (1 - g), if you know it; Henyey-Greenstein has 1 + g
 # phase: {spheres: {diameter: 1.0}}    # for beads, in place of g: it matters within 1 mm of the source
 # noise: 0.01               # relative noise of one bin; by default it is estimated

@@ -82,7 +82,7 @@ def test_a_slip_in_the_unit_of_absorption_is_named(ring_table, samples, factor, 
         inversion.calibrate(reference, ring_table)
 
 
-def test_is_saved_and_reused_with_its_own_model_only(ring_table, samples, tmp_path):
+def test_is_saved_and_reused_for_its_own_probe_only(ring_table, samples, tmp_path):
     spectra, truth = samples(8)
     measured = instrument(spectra * truth.musp**0.1)
     measured[0, 0, 3] = measured[:6, 1, 7] = np.nan
@@ -96,6 +96,25 @@ def test_is_saved_and_reused_with_its_own_model_only(ring_table, samples, tmp_pa
         inversion.fit(measured, inversion.Diffusion(ring_table.probe), MEDIUM, loaded)
     with pytest.raises(mcgpu.InputError, match="another probe or refractive index"):
         inversion.fit(measured, inversion.Diffusion(ring_table.probe, 1.4), MEDIUM, loaded)
+
+
+def test_outlives_its_model_but_not_its_medium(ring_table, samples):
+    def table(scale=1.0, **attrs):
+        data = ring_table.dataset
+        return inversion.Table(data.assign(spline=data.spline * scale).assign_attrs(attrs))
+
+    spectra, truth = samples(8)
+    measured = instrument(spectra)
+    reference = first(6, measured, truth)
+    calibration = inversion.calibrate(reference, ring_table)
+    kept, fresh = (
+        inversion.fit(measured[6:], table(1.005), MEDIUM, x) for x in (calibration, reference)
+    )
+    for name in ("total_haemoglobin", "musp500", "musp500_high"):
+        np.testing.assert_allclose(kept[name], fresh[name], rtol=0.002)
+    for other, cause in ((table(g=0.8), "for g = 0.9 where"), (table(1.2), "differs from")):
+        with pytest.raises(mcgpu.InputError, match=cause):
+            inversion.fit(measured, other, MEDIUM, calibration)
 
 
 def test_known_properties_follow_their_labels(samples):

@@ -25,6 +25,16 @@ def test_agrees_with_direct_runs_between_its_nodes(ring_table):
     assert abs(difference.mean()) < 0.007
 
 
+def test_gamma_sets_the_light_close_to_the_source():
+    probe = mcgpu.Probe.rings([0.03], width=0.02)
+    options = {"mua": (0, 2), "musp": (8, 12), "shape": (8, 8), "photons": 300_000}
+    table = inversion.Table.simulate(probe, gamma=1.6, **options)
+    direct = mcgpu.reflectance(1, 100, 0.9, gamma=[1.6, 1.9], probe=probe, photons=10**6, seed=1)
+    own, usual = np.exp(at(table, [1], [10])[0].item()) / direct.reflectance.values[:, 0]
+    assert own == pytest.approx(1, abs=0.02) and usual > 1.1
+    assert table.gamma == 1.6 and "gamma=1.6" in repr(table)
+
+
 def test_passes_through_a_smooth_model_with_its_derivatives(device):
     xp, exact = on_device(device), inversion.Diffusion(FAR)
     table = inversion.Table.from_surrogate(exact)
@@ -58,9 +68,10 @@ def test_is_cached_by_all_that_determines_it(monkeypatch):
     first = inversion.Table.simulate(FAR, **options)
     monkeypatch.setattr("mcgpu.methods.plan", lambda *_, **__: 1 / 0)
     assert inversion.Table.simulate(FAR, **options).dataset.equals(first.dataset)
-    for change in ({"n": 1.4}, {"g": 0.8}, {"seed": 1}, {"photons": 10}, {"musp": (2, 5)}):
+    changes = {"n": 1.4, "g": 0.8, "gamma": 1.7, "seed": 1, "photons": 10, "musp": (2, 5)}
+    for name, value in changes.items():
         with pytest.raises(ZeroDivisionError):
-            inversion.Table.simulate(FAR, **options | change)
+            inversion.Table.simulate(FAR, **options | {name: value})
 
 
 def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, monkeypatch, caplog):
@@ -95,6 +106,8 @@ def test_survives_saving(ring_table, tmp_path):
         ({"mua": (-1, 5)}, "lowest mua"),
         ({"musp": (0, 5)}, "lowest musp"),
         ({"musp": (9, 5)}, "highest musp"),
+        ({"gamma": 1.2}, "gamma must be from 1.477"),
+        ({"gamma": 1.8, "g": mcgpu.Phase.tabulated([0, 180], [2, 1])}, "either gamma or"),
         ({"mua": 5}, "range"),
         ({"shape": (10**5, 48)}, "nodes"),
         ({"n": float("nan")}, "n must be"),

@@ -82,6 +82,12 @@ def test_a_list_of_references_may_each_have_a_file_for_each_distance():
     np.testing.assert_allclose(reference.mua[:, 0], [0.1, 0.2])
 
 
+def test_gamma_reaches_the_table():
+    small = {"mua": [0, 1], "musp": [2, 4], "shape": [8, 8], "photons": 20_000}
+    study = read(forward={"table": small}, gamma=1.7, samples=None, reference=None)
+    assert study.forward().gamma == 1.7
+
+
 def test_a_phase_function_comes_from_spheres_or_from_a_file():
     angle = np.arange(181)
     rows = np.c_[angle, 1 + np.cos(np.radians(angle))]
@@ -219,6 +225,9 @@ def test_a_cuvettes_absorbance_becomes_mua_per_unit_concentration():
         ({"probe": TWO_DISTANCES}, "which of the probe's 2 distances"),
         ({"samples": {0.3: "s1.txt"}}, "is at 0.3 cm, but the probe has"),
         ({"medium": "skin"}, "needs `forward: network`"),
+        ({"forward": "table", "gamma": 1.2}, "gamma must be from 1.477"),
+        ({"forward": "table", "gamma": 1.7, "phase": "phase.txt"}, "either `gamma` or `phase`"),
+        ({"gamma": 1.7}, "`gamma` applies only"),
         ({"phase": {"spheres": {"diameter": 1}}}, "only to a Monte Carlo table"),
         ({"n": None}, "'n' is missing"),
     ],
