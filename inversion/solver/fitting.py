@@ -27,6 +27,7 @@ from inversion.solver.results import curve_names
 from mcgpu import devices, storage
 from mcgpu.config import build, choice
 from mcgpu.errors import InputError
+from mcgpu.progress import Progress
 
 _GPU_WORTHWHILE = 1 << 24  # below this many points the CPU has finished before a GPU starts
 _NOT_ABSOLUTE = ("1", "%", "ratio", "counts", "counts/ms", "absorbance")
@@ -44,7 +45,7 @@ def fit(
     threads: int | None = None,
     cost: str = "weighted",
     curves: bool | Collection[str] = True,
-    progress: Callable[[int], Any] | None = None,
+    progress: bool | Callable[[int], Any] = True,
 ) -> xr.Dataset:
     """Fit the spectra of one instrument: estimate that instrument, then each spectrum's medium.
 
@@ -73,8 +74,9 @@ def fit(
         The paper's is the plain squared difference of ratios to the reference.
     curves : bool or collection of str
         The results along wavelength to keep: all, none, or those named.
-    progress : callable, optional
-        Is told how many spectra each finished batch held.
+    progress : bool or callable
+        Whether a long fit shows how far it has come. A function takes the place of that, and is
+        told how many spectra each finished batch held.
 
     Returns
     -------
@@ -104,7 +106,9 @@ def fit(
             stated.last_use.clear()
             # The inputs are frozen, and are held so that their ids stay theirs.
             stated.last_use[key] = held = Job(design, stated, curves, on_device(device)), inputs
-        results, record, workers = held[0].fit(rows, threads, progress)
+        with Progress("Fitting", len(rows), shown=progress is True) as meter:
+            report = progress if callable(progress) else meter.advance
+            results, record, workers = held[0].fit(rows, threads, report)
 
     attrs = storage.provenance("fit") | {
         "device": devices.describe(device, workers),

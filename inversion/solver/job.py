@@ -24,7 +24,8 @@ _GPU_BYTES_PER_POINT = 200
 _GPU_BATCH = 1 << 28  # each batch pays again for the iterations of its few slowest spectra
 _LOOKED_AT = 256  # spectra, among which the usable ones estimate the instrument
 
-Progress = Callable[[int], Any] | None
+Report = Callable[[int], Any]
+"""Is told how many spectra a finished batch held."""
 Outcome = tuple[Results, dict[str, Any], int]
 """The results, the attributes that describe the instrument, and the number of threads."""
 
@@ -39,15 +40,14 @@ class Job:
         self._instrument = design.cost.instrument(stated)
         self._prior = design.before_spectra(self._instrument)
 
-    def fit(self, rows: Rows, threads: int | None, progress: Progress) -> Outcome:
+    def fit(self, rows: Rows, threads: int | None, progress: Report) -> Outcome:
         if self._prior.settled or not self._design.cost.studies:
             return self._fit_all(*self._as_stated, rows, threads, progress)
         if len(rows) == 1 and not self._instrument.unstated and not self._design.reference.scales:
             # If a lone spectrum fits, marginalising what is left is as good as estimating it.
-            outcome = self._fit_all(*self._as_stated, rows, threads, None)
+            outcome = self._fit_all(*self._as_stated, rows, threads, lambda _: None)
             if outcome[0].reasons[0] == EXPLAINED:
-                if progress:
-                    progress(1)
+                progress(1)
                 return outcome
         some = evenly(len(rows), _LOOKED_AT)
         findings = estimate(self._design, self._prior, rows.read(some, np))
@@ -67,7 +67,7 @@ class Job:
         record: dict[str, Any],
         rows: Rows,
         threads: int | None,
-        progress: Progress,
+        progress: Report,
     ) -> Outcome:
         design, xp, count = self._design, self._xp, len(rows)
         quantities, components = fitter.quantities.scalars, len(self._prior.known.names)
@@ -79,8 +79,7 @@ class Job:
         def run(start: int) -> None:
             stop = min(start + size, count)
             fitter.fit(rows.read(slice(start, stop), xp), results, start)
-            if progress:
-                progress(stop - start)
+            progress(stop - start)
 
         _run_all(run, range(0, count, size), workers)
         return results, record, workers

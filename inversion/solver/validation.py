@@ -11,6 +11,7 @@ from inversion.forward.base import Forward, at_distances, half_space
 from inversion.media.base import Medium
 from inversion.solver.fitting import fit
 from mcgpu.errors import InputError
+from mcgpu.progress import Progress
 
 
 def every_reference(
@@ -33,15 +34,17 @@ def every_reference(
     measured = measured.assign_coords(phantom=measured.phantom.values)
     positions = xr.DataArray(np.arange(len(series)), dims="phantom")
 
-    by_model = []
+    by_model, progress = [], options.get("progress", True)
     for label, forward in forwards.items():
         usable = _inside(series, forward)
         if not usable.any():
             raise InputError(f"every phantom is outside the domain of the model {label!r}")
-        fits = {
-            i: fit(measured, forward, medium, series.select(i), cost=cost, **options)
-            for i in np.flatnonzero(usable).tolist()
-        }
+        fits = {}
+        total = usable.sum() * len(series)
+        with Progress(f"Fitting with {label}", total, shown=progress is True) as meter:
+            options["progress"] = progress if callable(progress) else meter.advance
+            for i in np.flatnonzero(usable).tolist():
+                fits[i] = fit(measured, forward, medium, series.select(i), cost=cost, **options)
         blank = next(iter(fits.values()))
         masked = [
             fits.get(i, blank).where((positions != i) & usable[i]) for i in range(len(series))

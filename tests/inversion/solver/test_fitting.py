@@ -222,3 +222,11 @@ result = inversion.precision(surrogate.load(), medium, range(500, 600, 5), **val
 assert result.status == "ok" and "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_fit_counts_its_spectra_for_the_display(ring_table, samples, monkeypatch, progress):
+    meters = []
+    monkeypatch.setattr("mcgpu.progress.Progress.__enter__", lambda x: meters.append(x) or x)
+    inversion.fit(samples(5)[0], ring_table, MEDIUM, progress=progress)
+    assert [(x.shown, x.done, x.total) for x in meters] == [(progress, 5, 5)]
