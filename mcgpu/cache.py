@@ -15,8 +15,12 @@ from mcgpu.errors import InputError
 
 T = TypeVar("T")
 
-_SAME_RESULTS = {"cdec4aa37ee4": "00f254e0f703"}
-"""The engine's source, and the earlier source whose campaigns it repeats bit for bit."""
+ENGINE_VERSION = 2
+"""Names what a seed gives. Cached objects, unfinished campaigns and clusters are matched by it.
+
+Raise it with any change to that; ``tests/mcgpu/test_engine_version.py`` fails until you do.
+Engine 1 is that of mcgpu 0.1 and 0.2, which named it by a hash.
+"""
 
 
 @cache
@@ -29,19 +33,12 @@ def source_digest(*folders: Path) -> str:
     return digest.hexdigest()[:12]
 
 
-def engine_version() -> str:
-    """Identifies the code that turns a seed into a reflectance."""
-    root = Path(__file__).parent
-    digest = source_digest(*(root / part for part in ("jit.py", "model", "transport", "methods")))
-    return _SAME_RESULTS.get(digest, digest)
-
-
 def cache_path(kind: str, key: dict[str, Any], suffix: str = "") -> Path:
     """The path under ``MCGPU_CACHE`` for the object that ``key``, plain JSON data, describes."""
     from platformdirs import user_cache_dir
 
     root = Path(os.environ.get("MCGPU_CACHE") or user_cache_dir("mcgpu"))
-    text = json.dumps([key, engine_version()], sort_keys=True)
+    text = json.dumps([key, ENGINE_VERSION], sort_keys=True)
     return root / kind / f"{hashlib.sha256(text.encode()).hexdigest()[:20]}{suffix}"
 
 

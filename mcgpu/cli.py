@@ -41,7 +41,7 @@ def _campaign(a: argparse.Namespace) -> None:
         return
     if a.store is None:
         raise InputError("name the store to write, such as out.zarr, or add --dry-run")
-    options = ("device", "threads", "shard", "workers", "scheduler", "checkpoint")
+    options = ("device", "threads", "shard", "workers", "scheduler", "checkpoint", "upgrade")
     run_campaign(campaign, a.store, **{name: getattr(a, name) for name in options})
     print(status(a.store)[0])
 
@@ -99,6 +99,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--cases", type=count, metavar="N", help="how many cases to sample")
     add("--method", help="auto, direct, scaled or reweighted")
     add("--checkpoint", type=float, metavar="S", help="seconds in a task (default: 1 to 10)")
+    add(
+        "--upgrade",
+        action="store_true",
+        help="complete a store that an older engine began, keeping its finished cases",
+    )
     add = campaign.add_argument_group("scaling out").add_argument
     add("--shard", default="0/1", metavar="i/N", help="run part i, from 0, of N, as in a job array")
     add("--workers", type=workers, metavar="N|gpus", help="start local dask workers")

@@ -1,17 +1,19 @@
 """One way to compile a function for both the CPU and CUDA."""
 
+import hashlib
 import logging
 import math
+import re
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.extending import overload
 
-from mcgpu.cache import source_digest
 from mcgpu.devices import numba_cuda
 from mcgpu.progress import paused
 
@@ -24,6 +26,7 @@ NOTICE = "mcgpu: compiling on first use, which takes some seconds; later runs re
 _QUIET_SECONDS = 60
 """Kernels that are compiled within this time of a notice share it."""
 _last_notice = -math.inf
+_IMPORT = re.compile(rb"^from (mcgpu[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 def portable(function: F) -> F:
@@ -81,11 +84,28 @@ def _announced(kernel: Any) -> Any:
 
 
 def _versioned(function: F, variant: str) -> F:
-    """Name a function after the source of its folder, where its callees must be.
+    """Name a function after the source of its folder, and of all that this imports from mcgpu.
 
     numba's cache watches only the function's own file, but files it under its name. Closures
     made from one definition each need their own ``variant``.
     """
     folder = Path(str(sys.modules[function.__module__].__file__)).parent
-    function.__qualname__ += f"_{variant}_{source_digest(folder, Path(__file__))}"
+    function.__qualname__ += f"_{variant}_{_source_digest(folder)}"
     return function
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    """A hash that any edit to a callee or a constant changes. It keys only compiled code."""
+    sources: dict[Path, bytes] = {}
+    waiting = sorted(folder.rglob("*.py"))
+    while waiting:
+        file = waiting.pop()
+        if file in sources or not file.is_file():
+            continue
+        sources[file] = file.read_bytes()
+        for module, names in _IMPORT.findall(sources[file]):
+            path = Path(__file__).parents[1].joinpath(*module.decode().split("."))
+            inside = ["__init__", *re.findall(r"\w+", names.decode())]
+            waiting += [path.with_suffix(".py"), *(path / f"{name}.py" for name in inside)]
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]

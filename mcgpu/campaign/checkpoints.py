@@ -54,14 +54,18 @@ class Checkpoints:
     def discard_damaged(self, tasks: Iterable[int]) -> None:
         """Remove any file of these tasks that fails its checksums, so that they run again."""
         for path in {self._path(task) for task in tasks}:
-            if not _contents(path, verify=True):
+            if _intact(path) is None:
                 path.unlink(missing_ok=True)
 
     def load(self, tasks: Iterable[int]) -> Iterator[tuple[int, np.ndarray]]:
+        """The tallies of those of these tasks that have an intact one, in order."""
         for path, bundle in groupby(sorted(tasks), self._path):
-            with np.load(path) as archive:
-                for task in bundle:
-                    yield task, archive[str(task)]
+            content = _intact(path)
+            if content is not None:
+                with np.load(content) as archive:
+                    yield from (
+                        (task, archive[str(task)]) for task in bundle if str(task) in archive
+                    )
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -73,12 +77,20 @@ class Checkpoints:
         return self.folder / f"{self._bundle(task)}.npz"
 
 
-def _contents(path: Path, verify: bool = False) -> list[int]:
-    """The tasks in a file; none if it is missing or damaged."""
+def _contents(path: Path) -> list[int]:
+    """The tasks in a file; none if it is missing or its list is damaged."""
     try:
-        with zipfile.ZipFile(io.BytesIO(path.read_bytes()) if verify else path) as archive:
-            if verify and archive.testzip():
-                return []
+        with zipfile.ZipFile(path) as archive:
             return [int(name.removesuffix(".npy")) for name in archive.namelist()]
     except (FileNotFoundError, *_DAMAGE):
         return []
+
+
+def _intact(path: Path) -> io.BytesIO | None:
+    """A file's content, if it passes its checksums. Its writer may replace it meanwhile."""
+    try:
+        content = path.read_bytes()
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            return None if archive.testzip() or not archive.namelist() else io.BytesIO(content)
+    except (FileNotFoundError, *_DAMAGE):
+        return None

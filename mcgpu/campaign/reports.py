@@ -61,6 +61,10 @@ def status(path: str | PathLike[str]) -> tuple[str, bool]:
             running = locks.active(store.work)
         lines.append(f"running  {', '.join(map(str, running)) or 'nothing'}")
     lines.append(f"method   {store.attrs['method']}, on {store.record['device']}")
+    if store.record.get("upgraded") and contents.done.any():
+        engines = np.unique(contents.arrays["engine"][contents.done], return_counts=True)
+        shares = (f"{engine} made {count:,}" for engine, count in zip(*engines, strict=True))
+        lines.append(f"engine   {', '.join(shares)} of the cases")
     if contents.complete:
         value, se = contents.arrays["reflectance"], contents.arrays["reflectance_se"]
         lit = value > 0

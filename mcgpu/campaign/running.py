@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mcgpu.cache import engine_version
+from mcgpu.cache import ENGINE_VERSION
 from mcgpu.campaign import locks
 from mcgpu.campaign.description import Campaign, Config
 from mcgpu.campaign.store import KIND, Contents, Store, results
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 STEPS_PER_SECOND = {"cpu": 1e9, "cuda": 1.5e11}
 """Of one core and of one large GPU, roughly. It sets only the size of a task."""
 MAX_TASKS = 10**6
+WRITE_INTERVAL = 300
+"""Seconds between writing the cases finished so far. Unlike tallies, they outlast the engine."""
 OVERRIDES = ("photons", "rel_error", "cases", "seed", "method")
 
 
@@ -37,6 +40,7 @@ def run_campaign(
     workers: int | str | None = None,
     scheduler: Any = None,
     checkpoint: float | None = None,
+    upgrade: bool = False,
     progress: bool = True,
     **overrides: Any,
 ) -> xr.Dataset | None:
@@ -59,6 +63,9 @@ def run_campaign(
         A dask scheduler's address, its scheduler file, or a Client.
     checkpoint : float, optional
         The length of a task, in seconds on one core or GPU, for a new store.
+    upgrade : bool, optional
+        Complete a store that an older engine began. Its finished cases are kept, and its work on
+        the others is dropped.
     progress : bool, optional
         Whether to say what will run, and how far it has come.
     **overrides
@@ -83,14 +90,14 @@ def run_campaign(
                     target.tidy()
             return results(path)
         device = target.record["device"] if device == "auto" else device
-        _check_engine(target, device)
+        _check_engine(target, device, upgrade)
 
     with start(workers, scheduler, threads) as pool:
         device = pool.resolve(device)
         plan = pool.plan(campaign, device, progress)
-        if target is None:
+        if target is None or target.engine != ENGINE_VERSION:
             empty = _empty(campaign, plan, device, task_steps(plan.steps, device, checkpoint))
-            target = Store.create(path, empty)
+            target = Store.create(path, empty) if target is None else _upgraded(target, empty)
             target.check_identity(campaign.identity)
             _check_engine(target, device)
         tasks = plan.tasks(target.record["task_steps"])
@@ -103,7 +110,7 @@ def run_campaign(
         with locks.claim(target.work, part):
             # A second pass replaces any checkpoint that was damaged during the first.
             for _ in range(2):
-                _simulate(target, plan, tasks, part, pool, progress)
+                _simulate(target, campaign, plan, tasks, part, pool, progress)
                 with Progress("Writing results", shown=progress), locks.guard(target.work):
                     if _finish(target, campaign, plan, tasks):
                         return results(path)
@@ -137,7 +144,13 @@ def _overridden(config: Config | Campaign, overrides: dict[str, Any]) -> Campaig
 
 
 def _simulate(
-    store: Store, plan: Any, tasks: list[Any], shard: locks.Shard, pool: Local, progress: bool
+    store: Store,
+    campaign: Campaign,
+    plan: Any,
+    tasks: list[Any],
+    shard: locks.Shard,
+    pool: Local,
+    progress: bool,
 ) -> None:
     """Run this shard's share of the tasks that are needed and not yet saved."""
     checkpoints, device = store.checkpoints, store.record["device"]
@@ -153,9 +166,13 @@ def _simulate(
     total = sum(tasks[i].steps for i in mine)
     done = sum(tasks[i].steps for i in mine if i in saved)
     with Progress("Simulating", total, progress, done=done, heading=heading) as meter:
+        written = time.monotonic()
         for index, tally in pool.run(plan, todo, device):
             try:
                 checkpoints.save(index, tally)
+                if time.monotonic() - written > WRITE_INTERVAL:
+                    _write_so_far(store, campaign, plan, tasks)
+                    written = time.monotonic()
             except OSError as error:
                 raise InputError(
                     f"cannot write to {store.path}: {error.strerror}; earlier work is kept, and "
@@ -169,20 +186,68 @@ def _finish(store: Store, campaign: Campaign, plan: Any, tasks: list[Any]) -> bo
     contents = store.read()
     if not contents.complete:
         needed = set(_needed(plan, tasks, contents))
-        if needed <= store.checkpoints.saved():
-            store.checkpoints.discard_damaged(needed)
         if not needed <= store.checkpoints.saved():
             return False
-        combined = plan.combine((tasks[i], tally) for i, tally in store.checkpoints.load(needed))
-        dataset = _labelled(combined, campaign, store.record, done=True)
-        if contents.done.any():
-            for name, earlier in contents.arrays.items():
-                values = dataset[name].values.copy()
-                values[contents.done] = earlier[contents.done]
-                dataset[name] = dataset[name].copy(data=values)
+        dataset = _combined(store, campaign, plan, tasks, contents)
+        if not dataset.done.all():
+            store.checkpoints.discard_damaged(needed)
+            return False
         store.update(dataset)
     store.tidy()
     return True
+
+
+def _write_so_far(store: Store, campaign: Campaign, plan: Any, tasks: list[Any]) -> None:
+    """Write the cases that are newly finished, unless another shard has just looked for them."""
+    with locks.guard(store.work):
+        stamp = store.checkpoints.folder / "combined"
+        if stamp.exists() and abs(time.time() - stamp.stat().st_mtime) < WRITE_INTERVAL:
+            return
+        contents = store.read()
+        dataset = _combined(store, campaign, plan, tasks, contents)
+        if dataset.done.sum() > contents.done.sum():
+            store.update(dataset)
+        if not contents.complete:  # Otherwise the checkpoints' folder may be gone.
+            stamp.touch()
+
+
+def _combined(
+    store: Store, campaign: Campaign, plan: Any, tasks: list[Any], contents: Contents
+) -> xr.Dataset:
+    """The cases that the store has, and those that its checkpoints finish."""
+    tallies = store.checkpoints.load(_needed(plan, tasks, contents))
+    combined = plan.combine((tasks[i], tally) for i, tally in tallies)
+    return _keeping(contents, _labelled(combined, campaign, store.record))
+
+
+def _keeping(contents: Contents, dataset: xr.Dataset) -> xr.Dataset:
+    """``dataset``, but with the cases that are done just as they were stored."""
+    if contents.done.any():
+        for name in contents.arrays.keys() & dataset.variables.keys():
+            values = dataset[name].values.copy()
+            values[contents.done] = contents.arrays[name][contents.done]
+            dataset[name] = dataset[name].variable.copy(data=values)
+    return dataset
+
+
+def _upgraded(store: Store, empty: xr.Dataset) -> Store:
+    """Give an older engine's store this engine's plan. It is sound after each of the steps."""
+    with locks.guard(store.work):
+        store = Store(store.path)
+        if store.engine >= ENGINE_VERSION:  # Another shard came first.
+            return store
+        for other in locks.active(store.work):
+            raise InputError(f"{store.path} is in use: {other} is still running on it")
+        if not store.read().damaged:
+            store.update(store.finished())
+        store.checkpoints.clear()
+        if store.checkpoints.saved():
+            raise InputError(f"cannot remove {store.checkpoints.folder}; remove it, and try again")
+        contents = store.read()
+        contents.arrays.setdefault("engine", np.full(len(contents.done), store.engine))
+        empty.attrs["campaign"]["upgraded"] = True
+        store.update(_keeping(contents, empty))
+        return Store(store.path)
 
 
 def _needed(plan: Any, tasks: list[Any], contents: Contents) -> list[int]:
@@ -196,38 +261,34 @@ def _empty(campaign: Campaign, plan: Any, device: str, max_steps: float) -> xr.D
     """A new store's contents: the cases, NaN results, and the record of how to fill them."""
     record = {
         "identity": campaign.identity,
-        "engine": engine_version(),
+        "engine": ENGINE_VERSION,
         "device": device,
         "cases": len(campaign.cases),
         "steps": float(plan.steps),
         "task_steps": max_steps,
         "tasks": len(plan.tasks(max_steps)),
     }
-    dataset = _labelled(plan.combine([]), campaign, record, done=False)
+    dataset = _labelled(plan.combine([]), campaign, record)
     record["variables"] = {name: "case" in v.dims for name, v in dataset.variables.items()}
     return dataset
 
 
-def _labelled(
-    combined: xr.Dataset, campaign: Campaign, record: dict[str, Any], done: bool
-) -> xr.Dataset:
-    count = len(campaign.cases)
+def _labelled(combined: xr.Dataset, campaign: Campaign, record: dict[str, Any]) -> xr.Dataset:
+    count, done = len(campaign.cases), combined.reflectance.notnull().all("sdd").values
     return combined.assign(
         parameters=campaign.to_dataset().parameters,
         method=("case", np.full(count, combined.attrs["method"], object)),
-        done=("case", np.full(count, done), {"long_name": "whether the case is finished"}),
+        engine=("case", np.full(count, ENGINE_VERSION), {"long_name": "version of the engine"}),
+        done=("case", done, {"long_name": "whether the case is finished"}),
     ).assign_attrs(
         provenance(KIND), config=campaign.config, device=record["device"], campaign=record
     )
 
 
-def _check_engine(store: Store, device: str) -> None:
+def _check_engine(store: Store, device: str, upgrade: bool = False) -> None:
     """Refuse to mix in tallies that an uninterrupted run would not have given."""
-    if store.record["engine"] != engine_version():
-        raise InputError(
-            f"{store.path} was begun by another engine (mcgpu {store.attrs['mcgpu_version']}, "
-            f"{store.record['engine']}); finish it with that one, or choose another name"
-        )
+    if store.engine > ENGINE_VERSION or (store.engine < ENGINE_VERSION and not upgrade):
+        raise InputError(f"{store.path} is {store.describe(store.read())}")
     if store.record["device"] != device:
         raise InputError(
             f"{store.path} was begun on {store.record['device']}; finish it on that kind of "

@@ -1,12 +1,13 @@
 """A campaign's zarr store: the cases, their results, and a ``done`` flag for each.
 
-Results are NaN and ``done`` is false until every task has run. The group ``work`` holds the
-locks and, until then, the checkpoints.
+A case's results are NaN until it is ``done``. The group ``work`` holds the locks and, until every
+case is, the checkpoints.
 """
 
 from __future__ import annotations
 
 import shutil
+import warnings
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mcgpu import damage
+from mcgpu.cache import ENGINE_VERSION
+from mcgpu.campaign import first_engine
 from mcgpu.campaign.checkpoints import Checkpoints
 from mcgpu.errors import InputError
 from mcgpu.model.cases import PROPERTIES
@@ -30,8 +33,12 @@ if TYPE_CHECKING:
 KIND = "campaign"
 MIN_CHUNK = 1024
 MAX_CHUNKS = 100
-_DESCRIBED = {*PROPERTIES, "parameters", "method", "photons"}
+_LAST = {"zarr.json": 1, "done": 2}
+"""After the arrays come the list of them, then the flags that vouch for them."""
+_DESCRIBED = {*PROPERTIES, "parameters"}
 """Variables along ``case`` that come from the description, and need no photons to restore."""
+_PLANNED = {"method", "photons", "engine"}
+"""Nor do these, unless another engine planned some of the cases."""
 
 
 @dataclass
@@ -50,7 +57,7 @@ class Contents:
 
 
 class Store:
-    """An existing store. ``record`` says what it was started with, and never changes."""
+    """An existing store. ``record`` says what it was started with, or upgraded to."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = Path(path)
@@ -60,6 +67,7 @@ class Store:
             raise InputError(f"{path} is a saved copy of a campaign, not the store it ran in")
         self.record: dict[str, Any] = self.attrs["campaign"]
         self.checkpoints = Checkpoints(self.work / "checkpoints", self.record["tasks"])
+        self.engine: int = 1 if isinstance(self.record["engine"], str) else self.record["engine"]
 
     @classmethod
     def create(cls, path: Path, empty: xr.Dataset) -> Store:
@@ -91,14 +99,16 @@ class Store:
         # Read afresh, since another launch may have written the results and their checksums.
         attrs = read_attributes(self.path, KIND)
         contents = Contents({}, np.ones(count, bool), [])
+        ours = self.engine == ENGINE_VERSION and not self.record.get("upgraded")
+        restorable = _DESCRIBED | _PLANNED if ours else _DESCRIBED
         for name, along_case in self.record["variables"].items():
             intact = np.zeros(count if along_case else 1, bool)
             with suppress(ValueError, KeyError, TypeError, FileNotFoundError):
                 if damage.array_metadata(self.path, name, attrs) is not None:
                     values, intact = _read_chunks(self.path / name)
-                    if along_case and name not in _DESCRIBED:
+                    if along_case and name not in restorable:
                         contents.arrays[name] = values
-            if along_case and name not in _DESCRIBED:
+            if along_case and name not in restorable:
                 contents.done &= intact
             if not intact.all():
                 contents.damaged.append(name)
@@ -107,13 +117,20 @@ class Store:
         contents.done &= np.asarray(contents.arrays.get("done", False), bool)
         return contents
 
+    def finished(self) -> xr.Dataset:
+        """The Dataset of an undamaged store, with every case that another engine can keep."""
+        dataset = load(self.path, KIND).drop_encoding()
+        if self.engine == 1:
+            return first_engine.with_finished_cases(dataset, self.checkpoints)
+        return dataset
+
     def update(self, dataset: xr.Dataset) -> None:
         """Replace the contents one file at a time, ``done`` last, so that any stop is safe."""
         scratch = self.work / "results"
         shutil.rmtree(scratch, ignore_errors=True)
         _write(dataset, scratch)
         files = [file.relative_to(scratch) for file in scratch.rglob("*") if file.is_file()]
-        for file in sorted(files, key=lambda file: file.parts[0] == "done"):
+        for file in sorted(files, key=lambda file: _LAST.get(file.parts[0], 0)):
             (self.path / file).parent.mkdir(parents=True, exist_ok=True)
             (scratch / file).replace(self.path / file)
 
@@ -127,6 +144,9 @@ class Store:
         count, tasks = self.record["cases"], self.record["tasks"]
         if contents.complete:
             return f"complete: {count:,} cases"
+        if self.engine != ENGINE_VERSION:
+            done = contents.done if contents.damaged else self.finished().done.values
+            return self.describe_other_engine(contents, done)
         if contents.damaged:
             return (
                 f"damaged: chunks of {', '.join(contents.damaged)} are missing or fail their "
@@ -138,14 +158,38 @@ class Store:
             "running the campaign again resumes it"
         )
 
+    def describe_other_engine(self, contents: Contents, done: np.ndarray) -> str:
+        """The state of an unfinished store that this engine cannot resume, and what to do."""
+        release = f"mcgpu {self.attrs['mcgpu_version']}"
+        state = (
+            f"{'damaged' if contents.damaged else 'incomplete'}, and from another engine "
+            f"({self.engine}, of {release}): {done.sum():,} of {len(done):,} cases are finished"
+        )
+        if self.engine > ENGINE_VERSION:
+            return f"{state}; install {release} or later to complete it"
+        return (
+            f"{state}; to keep them and simulate the rest afresh, run the campaign again with "
+            f"--upgrade (upgrade=True), or resume it where it stopped with {release}"
+        )
+
 
 def open_campaign(path: str | PathLike[str]) -> xr.Dataset:
-    """Read a finished campaign into memory. An incomplete or damaged one is an ``InputError``."""
+    """Read a finished campaign into memory. An incomplete or damaged one is an ``InputError``.
+
+    One that another engine left incomplete, and so cannot simply be resumed, opens with a warning.
+    Its cases that are not ``done`` are NaN.
+    """
     if "campaign" in read_attributes(Path(path), KIND):
         store = Store(path)
         contents = store.read()
         if not contents.complete:
-            raise InputError(f"{path} is {store.describe(contents)}")
+            if store.engine == ENGINE_VERSION or contents.damaged:
+                raise InputError(f"{path} is {store.describe(contents)}")
+            dataset = store.finished()
+            state = store.describe_other_engine(contents, dataset.done.values)
+            warnings.warn(f"{path} is {state}", stacklevel=2)
+            del dataset.attrs["campaign"]
+            return dataset
     dataset = results(path)
     if dataset.reflectance.isnull().any():
         raise InputError(f"{path} is incomplete: some of its cases have no reflectance")

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from mcgpu import devices
-from mcgpu.cache import engine_version
+from mcgpu.cache import ENGINE_VERSION
 from mcgpu.campaign.description import Campaign
 from mcgpu.errors import InputError, whole
 from mcgpu.progress import Progress
@@ -42,7 +42,7 @@ class Local:
         return devices.describe(device, self.threads)
 
     def plan(self, campaign: Campaign, device: str, progress: bool = True) -> Any:
-        return _plan(campaign, device, self.threads, engine_version(), progress)
+        return _plan(campaign, device, self.threads, ENGINE_VERSION, progress)
 
     def run(
         self, plan: Any, tasks: Mapping[int, Any], device: str
@@ -68,7 +68,7 @@ class Cluster(Local):
 
     def plan(self, campaign: Campaign, device: str, progress: bool = True) -> Any:
         # As a future, and not scattered data, the plan is rebuilt if its holders die.
-        self.planned = self._submit(_plan, campaign, device, self.threads, engine_version())
+        self.planned = self._submit(_plan, campaign, device, self.threads, ENGINE_VERSION)
         with Progress("Planning", shown=progress):
             return self.planned.result()
 
@@ -77,7 +77,7 @@ class Cluster(Local):
     ) -> Iterator[tuple[int, np.ndarray]]:
         from distributed import as_completed
 
-        shared = device, self.threads, engine_version()
+        shared = device, self.threads, ENGINE_VERSION
         waiting = (self._submit(_run, self.planned, *item, *shared) for item in tasks.items())
         queue = as_completed(list(islice(waiting, MAX_QUEUED)), loop=self.client.loop)
         try:
@@ -181,7 +181,7 @@ def _end_quietly_on_ctrl_c() -> None:
 
 
 def _plan(
-    campaign: Campaign, device: str, threads: int | None, engine: str, progress: bool = False
+    campaign: Campaign, device: str, threads: int | None, engine: int, progress: bool = False
 ) -> Any:
     from mcgpu.methods import plan
 
@@ -191,12 +191,12 @@ def _plan(
 
 
 def _run(
-    plan: Any, index: int, task: Any, device: str, threads: int | None, engine: str
+    plan: Any, index: int, task: Any, device: str, threads: int | None, engine: int
 ) -> tuple[int, np.ndarray]:
     _require(engine)
     return index, plan.run(task, device, threads)
 
 
-def _require(engine: str) -> None:
-    if engine != engine_version():
+def _require(engine: int) -> None:
+    if engine != ENGINE_VERSION:
         raise InputError("a worker has another version of mcgpu; install the same one everywhere")

@@ -57,5 +57,5 @@ def test_bad_yaml_is_named(tmp_path, text, cause):
 def test_a_cache_key_covers_its_settings_and_the_engine(monkeypatch):
     path = cache_path("table", {"n": 1.33, "g": 0.9})
     assert path == cache_path("table", {"g": 0.9, "n": 1.33}) != cache_path("table", {"n": 1.33})
-    monkeypatch.setattr("mcgpu.cache.engine_version", lambda: "another")
+    monkeypatch.setattr("mcgpu.cache.ENGINE_VERSION", 0)
     assert path != cache_path("table", {"n": 1.33, "g": 0.9})

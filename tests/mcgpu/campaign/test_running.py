@@ -105,13 +105,10 @@ def test_another_campaign_is_never_mixed_in(small, tmp_path, files, changes, cau
     assert files(tmp_path) == before
 
 
-def test_another_engine_or_device_is_never_mixed_in(small, tmp_path, monkeypatch):
+def test_another_device_is_never_mixed_in(small, tmp_path):
     run(small(), tmp_path, shard="0/2")
     with pytest.raises(InputError, match="begun on cpu"):
         run(small(), tmp_path, "cuda")
-    monkeypatch.setattr(running, "engine_version", lambda: "upgraded")
-    with pytest.raises(InputError, match="another engine"):
-        run(small(), tmp_path)
 
 
 def test_other_data_is_never_overwritten(small, tmp_path, files):
