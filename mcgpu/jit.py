@@ -7,11 +7,12 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.registry import CPUDispatcher
 from numba.extending import overload
 
 from mcgpu.devices import numba_cuda
@@ -22,6 +23,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 _INLINED = {**_OPTIONS, "forceinline": True}
 """By LLVM. numba's own inliner ignores targets, and would put CPU code into GPU kernels."""
+_CALLEE = {**_INLINED, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 NOTICE = "mcgpu: compiling on first use, which takes some seconds; later runs reuse the result"
 _QUIET_SECONDS = 60
 """Kernels that are compiled within this time of a notice share it."""
@@ -34,7 +36,20 @@ def portable(function: F) -> F:
 
     Integer arithmetic widens to 64 bits, and a bare literal widens float32 to float64: cast.
     """
-    return cast(F, njit(no_cfunc_wrapper=True, **_INLINED)(function))
+    dispatcher = njit(**_CALLEE)(function)
+    dispatcher.__class__ = _Portable
+    return cast(F, dispatcher)
+
+
+class _Portable(CPUDispatcher):
+    """Python's wrapper is a third of the time to compile, so only a call from Python gets one."""
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._wrapped(*arguments)
+
+    @cached_property
+    def _wrapped(self) -> Any:
+        return njit(no_cfunc_wrapper=True, **_INLINED)(self.py_func)
 
 
 def per_target(function: Callable[..., Any]) -> Any:

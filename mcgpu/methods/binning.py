@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mcgpu.model import Probe
-from mcgpu.transport.response import COLUMNS, radial_response
+from mcgpu.model.response import COLUMNS, radial_response
 from mcgpu.transport.scoring import L_BINS, R_BINS
 
 ERROR = 3e-4

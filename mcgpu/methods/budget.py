@@ -1,54 +1,60 @@
-"""How many of a scaled run's photons to follow how far.
+"""How far a scaled run follows its photons, and how many it needs.
 
-Lengths are in transport mean free paths. A run is split into levels, each with its own horizon,
-an octave apart. Long paths are dear and matter to few cases, so few photons go far.
+Lengths are in transport mean free paths. Long paths are dear and matter to few cases, so the weight
+window lets few photons go far. This steers the effort; the estimates are unbiased whatever it says.
 """
-
-import math
 
 import numpy as np
 
-_SAMPLES = 4  # an octave
-_FULL = 0.15
-"""A case wants all its photons until this part of its signal is left, and then the square root
-of what remains, which costs it a factor of 1 + ``_FULL`` in variance."""
-_NEGLIGIBLE = 2e-5
+from mcgpu.model import Probe
+from mcgpu.transport.importance import HALF_WIDTH, TAPER
+from mcgpu.transport.windows import BLUR, BOOST, FOCUS, START, Aim, attenuation
+
+_USUAL = 0.7
+"""Photons are thinned out from this part of the cases' typical path."""
+_LONGEST = 4
+"""Past this multiple of the longest typical path they are not, which keeps weights bounded."""
+_WIDE = 5
+"""Roulette costs a detector that collects all of the light so many times more."""
+_STEERED = 1.7
+"""What steering and the boost gain at a detector many transport mean free paths away."""
+_BOOST = BOOST + 0.7
+"""A hit is cheaper to add to a histogram than to share out among detectors."""
 
 
-def remaining_signal(r: np.ndarray, absorption: np.ndarray, octaves: np.ndarray) -> np.ndarray:
-    """The part of each case's signal at radius ``r`` that has paths longer than 2**octaves.
+def for_node(
+    probe: Probe, musp: np.ndarray, absorption: np.ndarray, share: np.ndarray
+) -> tuple[Aim, float]:
+    """What a node's run aims at, and how many plain photons it must be worth for each one asked.
 
-    This is diffusion theory, bent to err on the long side where light is ballistic. It steers
-    the effort; the estimates are unbiased whatever it says.
+    Each case asks the node for a ``share`` of its own photons.
     """
-    fine = np.arange(_SAMPLES * octaves[0], _SAMPLES * (octaves[-1] + 16)) + 0.5
-    length, r = 2 ** (fine / _SAMPLES), r[:, None]
-    spread = 0.75 * (r**2 + 9 * r * np.minimum(r, 1)) / np.maximum(length - r, 1e-12)
-    log_share = -spread - absorption[:, None] * length - np.log(length * np.sqrt(1 + length))
-    share = np.exp(log_share - log_share.max(axis=1, keepdims=True))
-    tail = share[:, ::-1].cumsum(axis=1)[:, ::-1]
-    return tail[:, : _SAMPLES * len(octaves) : _SAMPLES] / tail[:, :1]
+    musp, absorption, share = (x[share > 0] for x in (musp, absorption, share))
+    cm, low, high = Aim.of(probe), musp.min(), musp.max()
+    path = _typical_path(np.outer([cm.near, cm.edge], musp), absorption)
+    # A detector that collects much of the light has little noise for roulette to hide in.
+    wide = (cm.edge - cm.far) * musp * (probe.na is None)
+    exposure = 1 + _WIDE * (wide / (wide + 2)) ** 2
+    dimmest = (attenuation(absorption, 1) * musp).argmax()
+    aim = Aim(
+        near=cm.near * low,
+        far=cm.far * high,
+        edge=cm.edge * high,
+        size=cm.size * low,
+        most=[absorption[dimmest]],
+        usual=_USUAL * np.exp(np.average(np.log(exposure * path.mean(axis=0)), weights=share)),
+        longest=_LONGEST * path.max(),
+        handicap=0,
+        boost=_BOOST,
+    )
+    thinned = 1 + exposure * (path / aim.usual) ** TAPER / 2 ** (START + HALF_WIDTH)
+    radius = np.outer([cm.near, cm.far], musp)
+    split = ((radius**2 + BLUR**2) / (aim.near**2 + BLUR**2)) ** FOCUS
+    steered = 1 + (_STEERED - 1) * (radius / (radius + 2 * BLUR)) ** 2
+    return aim, float((share * thinned / (split * steered)).max())
 
 
-def horizons(first: int, g: float) -> np.ndarray:
-    """The octaves at which levels may end: up to 2²² steps, beyond which float32 loses them."""
-    return np.arange(first + 1, max(22 + math.floor(math.log2(1 - g)), first + 1) + 1)
-
-
-def demand(remaining: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """What cases that each need ``weight`` photons ask of each horizon.
-
-    Returns the photons that must go at least that far, and the weight of the cases whose signal
-    mostly ends there. ``remaining`` is at the octave before each horizon.
-    """
-    wanted = np.minimum(np.sqrt(remaining / _FULL), 1) * (remaining > _NEGLIGIBLE)
-    ends = (remaining > _FULL).sum(axis=1) - 1
-    going = (1 + _FULL) * (weight[:, None] * wanted).max(axis=0, initial=0)
-    return going, np.bincount(ends, weight, remaining.shape[1])
-
-
-def photons_by_level(going: np.ndarray, ends: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """Meet the demand, then spend as much again where most cases end, which is cheaper."""
-    needed = going - np.append(going[1:], 0)
-    votes = np.sqrt(ends)
-    return needed + needed @ steps * votes / max(votes.sum(), 1e-300) / steps
+def _typical_path(radius: np.ndarray, absorption: np.ndarray) -> np.ndarray:
+    """Of the light that leaves at a radius: by diffusion theory, but no shorter than the way."""
+    way = radius + 2 * np.sqrt(np.clip(radius, 1e-6, 1))
+    return way * np.clip(np.sqrt(0.75 / np.maximum(absorption, 1e-30)), 1, np.maximum(way, 1))

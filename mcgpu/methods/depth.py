@@ -13,7 +13,7 @@ from mcgpu.errors import InputError, number
 from mcgpu.methods import statistics
 from mcgpu.methods.planning import require_detectors
 from mcgpu.methods.progress import steady_tallies
-from mcgpu.methods.simulation import batches
+from mcgpu.methods.simulation import BATCHES, batches
 from mcgpu.model import Cases, Probe, Tissue
 from mcgpu.progress import Progress
 from mcgpu.storage import provenance
@@ -59,7 +59,7 @@ def sampling_depth(
     depths : array_like, optional
         Where to report the distribution, in cm. By default, even steps that hold 99.5% of it.
     photons : int, optional
-        How many to launch; 10⁷ by default.
+        As in ``reflectance``; 10⁷ by default.
     seed : int, optional
         On one kind of device it gives the same bits, on any number of threads.
     device : {"auto", "cpu", "cuda"}
@@ -98,15 +98,15 @@ def sampling_depth(
     cases = Cases.of(tissue)
     edges = _bin_edges(cases, len(probe.sdd))
     experiment = Experiment(cases, probe, seed, depths=np.append(edges, 2 * DEEPEST))
-    sums = _simulate(experiment, photons, device, threads, progress)
-    found = [_Distribution(edges, *row.reshape(-1, 2).T) for row in sums]
+    launched = int(experiment.launches(photons)[0])
+    sums, counts = _simulate(experiment, launched, device, threads, progress)
+    found = [_Distribution(edges, by_batch, counts) for by_batch in sums]
     if depths is None:
         reach = np.nanmax([0, *(x.inverse(_DEFAULT_REACH) for x in found if x.weight)])
         depths = np.linspace(0, reach or 1, _DEFAULT_DEPTHS)
 
-    weight, squares = np.array([(x.weight, x.squares) for x in found]).T
     estimates = {
-        "reflectance": np.array(statistics.mean_and_error(weight, squares, photons)) / probe.area,
+        "reflectance": np.array([x.collected for x in found]).T / probe.area,
         "median_depth": np.stack([x.quantile(np.array(0.5)) for x in found], axis=1),
         "depth_quantile": np.stack([x.quantile(levels) for x in found], axis=1),
         "fraction_within": np.stack([x.within(depths) for x in found], axis=1),
@@ -145,28 +145,38 @@ def _bin_edges(cases: Cases, detectors: int) -> np.ndarray:
 
 def _simulate(
     experiment: Experiment, photons: int, device: str, threads: int | None, progress: bool
-) -> np.ndarray:
-    """For each detector, the sums of w and of w² in each bin in turn."""
-    total = np.zeros(experiment.size, np.int64)
+) -> tuple[np.ndarray, np.ndarray]:
+    """The detected weight as (detector, batch, bin), and the photons in each batch."""
     jobs = batches(0, photons)
+    batch = np.arange(len(jobs)) % BATCHES
+    sums: list[Any] = [0] * min(len(jobs), BATCHES)
     with Progress("Simulating", len(jobs), progress) as meter:
-        for tally in steady_tallies(experiment, jobs, device, threads):
-            total += tally
+        for index, tally in zip(
+            batch, steady_tallies(experiment, jobs, device, threads), strict=True
+        ):
+            sums[index] = sums[index] + experiment.detector_sums(tally)
             meter.advance()
-    return experiment.detector_sums(total[experiment.detectors_at :])
+    return np.stack(sums, axis=1), np.bincount(batch, jobs["count"])
 
 
 class _Distribution:
-    """One detector's light by greatest depth, from sums by bin. The last bin is past the edges."""
+    """One detector's light by greatest depth. The last bin is past the edges.
 
-    def __init__(self, edges: np.ndarray, weight: np.ndarray, squares: np.ndarray) -> None:
+    A photon's descendants reach different depths, so errors come from the scatter of batches.
+    """
+
+    def __init__(self, edges: np.ndarray, by_batch: np.ndarray, counts: np.ndarray) -> None:
         self._edges = edges
-        weight, squares = weight.cumsum(), squares.cumsum()
-        self.weight, self.squares = weight[-1], squares[-1]
-        seen = self.weight > 0
-        self.effective_photons = self.weight**2 / self.squares if seen else 0.0
-        self._total = self.weight if seen else np.nan
-        self._fraction, self._squares_within = weight[:-1] / self._total, squares[:-1]
+        cumulative = by_batch.cumsum(axis=1)
+        within, totals = cumulative[:, :-1], cumulative[:, -1]
+        summed, photons = cumulative.sum(axis=0), counts.sum()
+        self.weight = summed[-1]
+        total = self.weight or np.nan
+        self._fraction = summed[:-1] / total
+        self._errors = _error_of_sum(within - totals[:, None] * self._fraction) / total
+        error = _error_of_sum(totals - self.weight * counts / photons)
+        self.collected = self.weight / photons, (error or statistics.UNSEEN) / photons
+        self.effective_photons = min((self.weight / error) ** 2, photons) if error else 0.0
 
     def within(self, depth: np.ndarray) -> np.ndarray:
         """The fraction that went no deeper, and its standard error as a ratio of two sums."""
@@ -186,9 +196,12 @@ class _Distribution:
         return np.interp(fraction, self._fraction, self._edges, right=np.nan)
 
     def _error(self, fraction: np.ndarray) -> np.ndarray:
-        shallow = np.interp(fraction, self._fraction, self._squares_within)
-        deep = np.maximum(self.squares - shallow, 0)
-        return np.sqrt((1 - fraction) ** 2 * shallow + fraction**2 * deep) / self._total
+        return np.interp(fraction, self._fraction, self._errors)
+
+
+def _error_of_sum(residuals: np.ndarray) -> Any:
+    """From each batch's difference from its expected share of the sum."""
+    return np.sqrt((residuals**2).sum(axis=0) * len(residuals) / max(len(residuals) - 1, 1))
 
 
 def _warn_of_gaps(values: dict[str, np.ndarray], probe: Probe) -> None:

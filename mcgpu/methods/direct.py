@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from mcgpu.methods.plans import Estimate, Plan, Results, Task
-from mcgpu.methods.statistics import mean_and_error
+from mcgpu.methods.statistics import collected
 from mcgpu.model import Cases, Probe
 from mcgpu.transport import Experiment, Variants, tallies
 
@@ -41,14 +41,15 @@ class DirectPlan(Plan):
         self._members = np.argsort(groups, kind="stable")
         sizes = np.bincount(groups)
         self._starts = np.concatenate([[0], sizes.cumsum()])
-        self.counts = np.broadcast_to(photons, sizes.shape).astype(np.int64)
-        self.photons = self.counts[groups]
+        photons = np.broadcast_to(photons, sizes.shape).astype(np.int64)
+        self.photons = photons[groups]
         least = np.minimum.reduceat(cases.mua[self._members], self._starts[:-1])
         runs = cases[self._members[self._starts[:-1]]].replace(mua=least)
         shared = sizes.max() > 1
         variants = Variants(sizes, (cases.mua - least[groups])[self._members]) if shared else None
         self.method = "reweighted" if shared else "direct"
         self.experiment = Experiment(runs, probe, seed, variants=variants)
+        self.counts = self.experiment.launches(photons)
 
     def _cases_of(self, run: int) -> np.ndarray:
         return self._members[self._starts[run] : self._starts[run + 1]]
@@ -72,5 +73,5 @@ class DirectPlan(Plan):
                 members = self._cases_of(run)
                 pairs = self.experiment.detector_sums(total).reshape(len(self.probe.sdd), -1, 2)
                 sums[members] = pairs[:, : len(members)].swapaxes(0, 1)
-        value, se = mean_and_error(sums[..., 0], sums[..., 1], self.photons[:, None])
+        value, se = collected(sums[..., 0], sums[..., 1], self.counts[self.groups, None])
         return Estimate(value, se, 0 * value)

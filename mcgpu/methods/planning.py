@@ -15,7 +15,7 @@ from mcgpu.methods import statistics
 from mcgpu.methods.direct import DirectPlan, absorption_groups
 from mcgpu.methods.plans import Plan
 from mcgpu.methods.progress import metered
-from mcgpu.methods.scaled import ScaledPlan, why_not_scaled
+from mcgpu.methods.scaled import BATCHES, ScaledPlan, why_not_scaled
 from mcgpu.model import Cases, Phase, Probe
 from mcgpu.progress import Progress
 
@@ -97,7 +97,9 @@ def plan(
         make, chosen = min(((m, m(photons, seed)) for m in makers), key=lambda pair: pair[1].steps)
     if rel_error is None:
         return chosen
-    runs = np.zeros(len(cases), int) if make is scaled else groups
+    runs = groups
+    if make is scaled:  # Its pilot knows the error only from batches, so it aims a little lower.
+        runs, rel_error = np.zeros(len(cases), int), rel_error * (1 - (2 * BATCHES) ** -0.5)
     return make(_pilot(make, runs, rel_error, photons, seed, device, threads, progress), seed)
 
 

@@ -10,14 +10,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from mcgpu.methods import binning, budget
+from mcgpu.methods import binning, budget, statistics
 from mcgpu.methods.nodes import TOP, choose_nodes
 from mcgpu.methods.plans import Estimate, Plan, Results, Task
 from mcgpu.model import Cases, Probe
 from mcgpu.transport import Experiment, Histogram, tallies
-from mcgpu.transport.cost import steps_a_photon
-from mcgpu.transport.scoring import L_BINS, R_BINS
+from mcgpu.transport.scoring import R_BINS
+from mcgpu.transport.windows import Aim
 
+BATCHES = 32
+"""Runs for each node. A photon's descendants land in many bins, so errors come from these."""
+_MERGED = 4
+"""A batch keeps its own histogram with this many bins of path length merged."""
 THINNEST = 2**-11
 """Where the probe spans fewer transport mean free paths than this, light scatters once and the
 reflectance is proportional to the scattering, to about 20 times this part."""
@@ -41,7 +45,7 @@ def why_not_scaled(cases: Cases, probe: Probe) -> str | None:
 
 
 class ScaledPlan(Plan):
-    """Runs are the levels of each node in g, in order."""
+    """Runs are the batches of each node in g, in order."""
 
     method = "scaled"
 
@@ -49,64 +53,65 @@ class ScaledPlan(Plan):
         super().__init__(cases, probe, seed)
         self.photons = np.full(len(cases), photons)
         self._radial = radial = binning.RadialWeights(probe)
-        self._nodes = choose_nodes(cases.g[:, 0])
+        self._nodes = nodes = choose_nodes(cases.g[:, 0])
         reach = 2 ** (radial.high.max() / R_BINS)
         musp = cases.mus[:, 0] * (1 - cases.g[:, 0])
         self._musp = np.maximum(musp, THINNEST / reach)
         self._thinning = musp / self._musp
-        self._absorption, self._reach = cases.mua[:, 0] / self._musp, reach * self._musp
-        self._first = math.floor(radial.low.min() / R_BINS + math.log2(self._musp.min()))
-        self._lost = np.zeros(len(cases))
+        self._absorption = cases.mua[:, 0] / self._musp
 
-        levels = [self._levels(node) for node in range(len(self._nodes.g))]
-        self._node = np.repeat(np.arange(len(levels)), [len(counts) for _, counts in levels])
-        self._octave, share = (np.concatenate(column) for column in zip(*levels, strict=True))
-        self.counts = np.ceil(photons * share).astype(np.int64)
-        last = math.ceil(math.log2(self._reach.max()))
-        self._histogram = Histogram(self._first, last, 2.0**self._octave)
-        runs = self._unit_cases(self._nodes.g[self._node])
+        # With these shares of the photons, a sum over four nodes is as precise as one run.
+        size, dearness = np.abs(nodes.weight), (1 - nodes.g[nodes.used]) ** -0.5
+        shares = size / dearness * (size * dearness).sum(axis=1, keepdims=True)
+        used = np.unique(nodes.used[shares > 0])
+        by_case = [np.where(nodes.used == node, shares, 0).sum(axis=1) for node in used]
+        aims, needs = zip(
+            *(budget.for_node(probe, self._musp, self._absorption, x) for x in by_case), strict=True
+        )
+        aim = Aim(*(np.repeat(field, BATCHES, axis=0) for field in zip(*aims, strict=True)))
+        wanted = np.repeat(np.ceil(photons * np.array(needs)), BATCHES)
+
+        self._node = np.repeat(used, BATCHES)
+        self._histogram = self._lay_out(aim, reach * self._musp.max(), wanted.max())
+        g = nodes.g[self._node]
+        runs = Cases.half_spaces(0, 1 / (1 - g), g, cases.n[0, 0], cases.gamma[0, 0])
+        runs = runs.replace(phases=cases.phases)
         self.experiment = Experiment(runs, probe, seed, histogram=self._histogram)
+        self.counts = -(-self.experiment.launches(wanted) // BATCHES)
 
-    def _unit_cases(self, g: np.ndarray) -> Cases:
-        unit = Cases.half_spaces(0, 1 / (1 - g), g, self.cases.n[0, 0], self.cases.gamma[0, 0])
-        return unit.replace(phases=self.cases.phases)
+    def _lay_out(self, aim: Aim, farthest: float, photons: float) -> Histogram:
+        """Bins for every case. Longer paths hold under 10⁻⁴ of any signal, and share the last."""
+        first = math.floor(self._radial.low.min() / R_BINS + math.log2(self._musp.min()))
+        least = max(self._absorption.min(), 1e-30)
+        longest = min(2**10 * (farthest + 3) ** 2, 2 * farthest + 60 / least)
+        last, longest = (max(math.ceil(math.log2(x)), first + 1) for x in (farthest, longest))
+        # A sum has 2⁶ times the room that it would need if every photon landed in its bin.
+        unit_bits = 56 - math.ceil(math.log2(photons + 2**12))
+        return Histogram(first, last, longest, aim, unit_bits)
 
     def _users(self, node: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The cases that use a node and its place among their four, by similar scattering."""
         cases, places = np.nonzero((self._nodes.used == node) & (self._nodes.weight != 0))
         order = np.argsort(self._musp[cases], kind="stable")
-        size = max(2**12 // len(self.probe.sdd), 1)
-        for start in range(0, len(order), min(size, 256)):
-            chunk = order[start : start + min(size, 256)]
+        size = min(max(2**12 // len(self.probe.sdd), 1), 256)
+        for start in range(0, len(order), size):
+            chunk = order[start : start + size]
             yield cases[chunk], places[chunk]
 
-    def _levels(self, node: int) -> tuple[np.ndarray, np.ndarray]:
-        """A node's horizons, as octaves, and the photons in each for one photon asked."""
-        g = self._nodes.g[node]
-        octaves = budget.horizons(self._first, g)
-        going, ends = np.zeros((2, len(octaves)))
-        for cases, places in self._users(node):
-            size = np.abs(self._nodes.weight[cases])
-            weight = size[np.arange(len(cases)), places] * size.sum(axis=1)
-            edges = np.append(octaves[0] - 1, octaves)
-            remaining = budget.remaining_signal(self._reach[cases], self._absorption[cases], edges)
-            asked, ending = budget.demand(remaining[:, :-1], weight)
-            going, ends = np.maximum(going, asked), ends + ending
-            self._lost[cases] += weight * remaining[np.arange(len(cases)), (asked > 0).sum()]
-        steps = steps_a_photon(self._unit_cases(np.full(len(octaves), g)), np.inf, 2.0**octaves)
-        share = budget.photons_by_level(going, ends, steps)
-        return octaves[share > 0], share[share > 0]
-
     def _most_jobs(self, tallies_that_fit: int) -> float:
-        return np.inf
+        return _MERGED * tallies_that_fit
 
     def run(self, task: Task, device: str = "auto", threads: int | None = None) -> np.ndarray:
-        """A node's levels add up to one histogram, so there is one row for each node."""
-        nodes, rows = np.unique(self._node[task.jobs["run"]], return_inverse=True)
-        result = np.zeros((len(nodes), self.experiment.size), np.int64)
+        """A row for each job's merged histogram, then the rows of each node's whole one."""
+        nodes, places = np.unique(self._node[task.jobs["run"]], return_inverse=True)
+        result = np.zeros(
+            (len(places) + _MERGED * len(nodes), self.experiment.size // _MERGED), int
+        )
+        whole = result[len(places) :].reshape(len(nodes), -1)
         stream = tallies(self.experiment, task.jobs, device, threads)
-        for row, tally in zip(rows, stream, strict=True):
-            result[row] += tally
+        for merged, place, tally in zip(result, places, stream, strict=False):
+            whole[place] += tally
+            merged[:] = tally.reshape(-1, _MERGED, self._histogram.shape[1]).sum(axis=1).ravel()
         return result
 
     def needed(self, task: Task) -> np.ndarray:
@@ -114,42 +119,50 @@ class ScaledPlan(Plan):
         return np.flatnonzero((touched & (self._nodes.weight != 0)).any(axis=1))
 
     def estimate(self, results: Results) -> Estimate:
-        histograms = np.zeros((len(self._nodes.g), self.experiment.size), np.int64)
-        done = np.zeros_like(self.counts)
+        weight = self._nodes.weight[..., None]
+        means = np.where(weight == 0, 0, np.full(len(self.probe.sdd), np.nan))
+        variances = means.copy()
+        for node, sums in self._finished_nodes(results):
+            for users in self._users(node):
+                means[users], variances[users] = self._integrate(node, users[0], sums)
+        value = np.maximum((weight * means).sum(axis=1), 0)
+        se = np.sqrt((weight**2 * variances).sum(axis=1))
+        se = np.where(value == 0, statistics.UNSEEN / (BATCHES * self.counts.max()), se)
+        relative = binning.ERROR + 20 * THINNEST * (self._thinning < 1)
+        bias = (
+            np.abs((self._nodes.check[..., None] * means).sum(axis=1)) + relative[:, None] * value
+        )
+        scale = self._thinning[:, None]
+        return Estimate(scale * value, scale * se, scale * bias)
+
+    def _finished_nodes(self, results: Results) -> Iterator[tuple[int, np.ndarray]]:
+        """Each node whose photons are all in, with the rows of its batches and then its own."""
+        missing, sums = self.counts.copy(), {}
         for task, result in results:
-            histograms[np.unique(self._node[task.jobs["run"]])] += result
-            np.add.at(done, task.jobs["run"], task.jobs["count"])
+            runs = task.jobs["run"]
+            np.subtract.at(missing, runs, task.jobs["count"])
+            for place, node in enumerate(np.unique(self._node[runs]).tolist()):
+                if node not in sums:
+                    sums[node] = np.zeros((BATCHES + _MERGED, result.shape[1]), np.int64)
+                for row in np.flatnonzero(self._node[runs] == node):
+                    sums[node][runs[row] % BATCHES] += result[row]
+                sums[node][BATCHES:] += result[len(runs) + _MERGED * place :][:_MERGED]
+                if not missing[self._node == node].any():
+                    yield node, sums.pop(node)
 
-        value, variance, check = np.zeros((3, len(self.cases), len(self.probe.sdd)))
-        for node in np.unique(self._node):
-            whole = (done == self.counts)[self._node == node].all()
-            histogram = histograms[node].reshape(self._histogram.shape)
-            for cases, places, mean, scatter in self._integrate(node, histogram, whole):
-                weight = self._nodes.weight[cases, places, None]
-                value[cases] += weight * mean
-                variance[cases] += weight**2 * scatter
-                check[cases] += self._nodes.check[cases, places, None] * mean
-        value = np.maximum(value, 0)
-        relative = binning.ERROR + 2 * self._lost + 20 * THINNEST * (self._thinning < 1)
-        bias = np.abs(check) + relative[:, None] * value
-        scale = (1 - self.experiment.specular[0]) * self._thinning[:, None]
-        return Estimate(scale * value, scale * np.sqrt(variance), scale * bias)
+    def _integrate(self, node: int, cases: np.ndarray, sums: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The collected fraction of these cases at a node's g, and its variance."""
+        first, (lengths, radii) = self._histogram.first, self._histogram.shape
+        columns = self._radial.columns(self._musp[cases], first, radii)
+        across = self._radial(self._musp[cases], first, columns)
+        along = binning.attenuation(self._absorption[cases], first, lengths)
+        whole = sums[BATCHES:].reshape(lengths, radii)[:, columns].astype(float)
+        mean = np.einsum("cr,cdr->cd", along @ whole, across)
 
-    def _integrate(
-        self, node: int, histogram: np.ndarray, whole: bool
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        """The collected fraction, and its variance, of each case that uses a node, at its g."""
-        levels = self._node == node
-        octave = np.arange((self._octave[levels].max() - self._first) * L_BINS) // L_BINS
-        photons = (self._octave[levels] > self._first + octave[:, None]) @ self.counts[levels]
-        for cases, places in self._users(node):
-            if not whole:
-                yield cases, places, np.full(1, np.nan), np.full(1, np.nan)
-                continue
-            columns = self._radial.columns(self._musp[cases], self._first, histogram.shape[1])
-            counts = histogram[: len(octave), columns].astype(float)
-            along = binning.attenuation(self._absorption[cases], self._first, len(octave)) / photons
-            across = self._radial(self._musp[cases], self._first, columns)
-            mean = np.einsum("cr,cdr->cd", along @ counts, across)
-            squares = np.einsum("cr,cdr->cd", along**2 @ counts, across**2)
-            yield cases, places, mean, np.maximum(squares - mean**2 / photons[0], 0)
+        # Merged bins are too coarse for the value, but not for its relative error.
+        merged = sums[:BATCHES].reshape(BATCHES, -1, radii)[..., columns].astype(float)
+        by_radius = np.tensordot(along[:, _MERGED // 2 :: _MERGED], merged, (1, 1))
+        batches = by_radius @ across.swapaxes(1, 2)
+        relative = batches.std(axis=1, ddof=1) / np.maximum(abs(batches.mean(axis=1)), 1e-300)
+        mean /= self.counts[self._node == node].sum() * 2.0**self._histogram.unit_bits
+        return mean, (relative * mean) ** 2 / BATCHES

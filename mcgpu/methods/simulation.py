@@ -157,13 +157,13 @@ def _detectors(sums: np.ndarray, photons: int, probe: Probe) -> dict[str, Any]:
     if not probe.sdd:
         return {}
     area, w, w2 = probe.area[:, None], sums[:, :1], sums[:, 1:2]
-    mean, error = statistics.mean_and_error(w, w2, photons)
+    mean, error = statistics.collected(w, w2, photons)
     values = {"reflectance": (mean / area)[:, 0], "reflectance_se": (error / area)[:, 0]}
     if sums.shape[1] > 2:
         wl, w2l2, w2l = sums[:, 2::3], sums[:, 3::3], sums[:, 4::3]
         mean, error = statistics.mean_and_error(wl, w2l2, photons)
         values["reflectance_derivative"] = -mean / area
-        values["reflectance_derivative_se"] = error / area
+        values["reflectance_derivative_se"] = np.where(w > 0, error / area, np.nan)
         seen = np.where(w > 0, w, np.nan)
         values["path_length"] = length = wl / seen
         scatter = np.maximum(w2l2 - 2 * length * w2l + length**2 * w2, 0)

@@ -12,6 +12,10 @@ DEFAULT_PHOTONS = 10**7
 DEFAULT_LIMIT = 10**9
 """The most photons that a target error may take, unless ``photons`` is given too."""
 PILOT_PHOTONS = 2**14
+UNSEEN = 3
+"""If no photon arrived, fewer than this many were to be expected, at 95% confidence."""
+_LEAST_SQUARES = 2.0**-96
+"""A tally rounds sums of squares that are much smaller."""
 
 
 def checked(photons: Any, rel_error: Any, seed: Any) -> tuple[int, float | None, int]:
@@ -27,6 +31,12 @@ def mean_and_error(total: Any, squares: Any, count: Any) -> tuple[Any, Any]:
     """From the sum of ``count`` independent scores and the sum of their squares."""
     mean = total / count
     return mean, np.sqrt(np.maximum(squares / count - mean**2, 0) / np.maximum(count - 1, 1))
+
+
+def collected(total: Any, squares: Any, count: Any) -> tuple[Any, Any]:
+    """``mean_and_error`` for a detector. If it saw next to nothing, the error is an upper bound."""
+    mean, error = mean_and_error(total, squares, count)
+    return mean, np.where(squares < _LEAST_SQUARES, UNSEEN / count, error)
 
 
 def relative(error: Any, value: Any) -> np.ndarray:

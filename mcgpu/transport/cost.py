@@ -1,38 +1,58 @@
-"""Rough counts of steps, from diffusion theory, for sharing out and choosing between methods."""
+"""What a launched photon costs and what it is worth, roughly, for planning the work.
 
-from typing import Any
+Under weight windows both are regressions over simulated probes and tissues, from single fibres to
+wide rings and from slabs to covered layers. ``benchmarks/efficiency.py`` checks them on others.
+"""
 
 import numpy as np
 
-from mcgpu.model import Cases, Probe
+from mcgpu.model import Cases
+from mcgpu.model.tissue import SEMI_INFINITE
 from mcgpu.transport.photon import MAX_STEPS, ROULETTE_WEIGHT
+from mcgpu.transport.windows import Aim, Route
 
 OVERHEAD = 40
 """What it costs to launch and score a photon, in steps."""
+MOST_WORTH = 64
 
 
-def patience(cases: Cases, probe: Probe) -> np.ndarray:
-    """Steps after which a photon has under 2% of its chance to reach a detector left.
-
-    Without absorption, that is a path of 8 r² transport mean free paths.
-    """
-    mus = cases.mus.max(axis=1)
-    musp = (cases.mus * (1 - cases.g)).max(axis=1)
-    reach = max(probe.sdd, default=0) + probe.width + probe.source.diameter
-    steps = 8 * (reach * musp + 3) ** 2 * np.maximum(mus / np.maximum(musp, 1e-20), 1)
-    return np.minimum(steps, MAX_STEPS)
-
-
-def steps_a_photon(cases: Cases, limit: Any, horizon: Any) -> np.ndarray:
-    """The mean cost of a photon that is stopped at about ``limit`` steps or ``horizon`` cm.
+def plain_steps(cases: Cases) -> np.ndarray:
+    """The mean cost of a photon in MCML's game.
 
     A walk limited to n steps, which forgets its direction in m, lasts about 4 √(n m) steps in a
     half-space, and about 4 times the optical thickness in a slab.
     """
     mut = np.maximum(cases.mua + cases.mus, 1e-20)
-    optical = mut * np.minimum(cases.thickness, 1e8)
+    optical = mut * np.minimum(cases.thickness, SEMI_INFINITE)
     deepest = np.arange(len(cases)), optical.argmax(axis=1)
     lifetime = -np.log(ROULETTE_WEIGHT) * mut[deepest] / np.maximum(cases.mua[deepest], 1e-40)
-    n = np.minimum(np.minimum(lifetime, 4.0 * limit), horizon * mut[deepest])
+    n = np.minimum(lifetime, MAX_STEPS)
     m = 1 / np.maximum(1 - cases.g[deepest], 1e-9)
     return OVERHEAD + np.minimum(np.minimum(n, 4 * np.sqrt(n * m)), 4 * optical.sum(axis=1))
+
+
+def family_steps(route: Route, window: np.ndarray) -> np.ndarray:
+    """The time that a photon and its descendants take, in plain steps; usually within twofold."""
+    # A taper stops most photons at about its usual path, and so within the root of that.
+    limit = np.where(window["tapered"] > 0, 2 * np.sqrt(2 ** window["usual"]), np.inf)
+    far = np.minimum(window["far"], limit)
+    reach = np.minimum(window["far"] + window["plateau"], limit) + route.blur
+    walk = 1 / (1 / reach + route.rate / 2 + 1 / np.maximum(route.depth, 1e-20)) / route.length
+    spread = np.log2(1 + far**2 / window["blur2"]) - 1.6 * window["handicap"]
+    growth = 0.23 * window["boost"] + 0.39 * spread * route.albedo + 0.95 * (route.albedo - 1)
+    return OVERHEAD / 2 + (33 + 7 * np.minimum(route.steps, 1e4)) * walk**0.55 * 2**growth
+
+
+def family_worth(route: Route, window: np.ndarray, aim: Aim) -> np.ndarray:
+    """As how many plain photons a launched one counts at its worst detector, at the least.
+
+    The nearest detector gains least. The gain is sure only where diffusion theory holds.
+    """
+    thick = np.minimum(route.depth / (4 * route.length), 1)
+    diffusive = route.albedo * route.counted * thick * route.length / route.blur
+    apart = window["near"] / (window["near"] + 0.2 * np.sqrt(window["blur2"]))
+    cone = window["boost"] - aim.boost
+    steered = apart * (1 - 1 / np.maximum(route.steps, 1)) * (0.35 + 0.55 * cone)
+    split = 0.9 * window["attenuation"] * window["near"]
+    roulette = 1.3 - 0.7 * np.maximum(apart, np.minimum(cone, 1))
+    return 2 ** np.minimum(diffusive * (steered + split) - roulette, np.log2(MOST_WORTH))

@@ -19,13 +19,14 @@ from numba.extending import intrinsic
 
 from mcgpu.jit import cpu_kernel, portable
 from mcgpu.transport.experiment import Experiment
+from mcgpu.transport.importance import weigh
 from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
 from mcgpu.transport.primitives import add, record_view
-from mcgpu.transport.records import PHOTON, Scene, Uses
+from mcgpu.transport.records import PHOTON, Scene, Scratch, Uses, Window
 from mcgpu.transport.scoring import deposit, in_units
 
 BLOCK = 64
-LANES = 4 * BLOCK
+LANES = 2 * BLOCK
 _VECTORS = 32  # lanes stepped together: the fewer, the less is wasted on a job's last photons
 _ROW = LANES + 16  # the padding spreads one photon's fields over the cache's sets
 _FIELDS = PHOTON.names or ()
@@ -64,14 +65,15 @@ def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> 
     setup = scene.setup
     if uses.tabulated:
         for lane in range(live):
-            look_up_bend(_photon(pool, lane), scene)
+            look_up_bend(_photon(pool, lane), scene.phases)
     for start in range(0, live, _VECTORS):
         for lane in range(_VECTORS):
             p = _photon(pool, start + lane)
             if uses.grid:
                 deposit(p, setup)
             step(p, uses)
-            p.waits = int32(waits(p))
+            if uses.totals:
+                p.waits = int32(waits(p))
     if uses.grid:
         cells = tally[setup.absorbed_at :]
         for lane in range(live):
@@ -79,9 +81,23 @@ def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> 
             add(cells, p.cell, in_units(p.deposit))
 
 
+@portable
+def _stride(pool: Any, live: int, scene: Scene, window: Any, tally: Any, uses: Uses) -> None:
+    """One step of every photon; or, under a weight window, a few and then its check."""
+    for _ in range(1 if uses.totals else window.stride):
+        _vector_pass(pool, live, scene, tally, uses)
+    for start in range(0, 0 if uses.totals else live, _VECTORS):
+        for lane in range(_VECTORS):
+            p = _photon(pool, start + lane)
+            weigh(p, window, uses)
+            p.waits = int32(waits(p))
+
+
 @cache
 def kernel(uses: Uses) -> Any:
-    def advance(pool: Any, cursor: Any, scene: Scene, tally: Any, paths: Any) -> bool:
+    def advance(
+        pool: Any, cursor: Any, scene: Scene, window: Any, tally: Any, scratch: Scratch
+    ) -> bool:
         """Run ``cursor``: (lanes in use, next photon, last + 1). Return whether work remains."""
         live, number, stop = cursor[0], cursor[1], cursor[2]
         pause = number + _LAUNCHES
@@ -96,7 +112,7 @@ def kernel(uses: Uses) -> Any:
                     lane = start + int32(bit)
                     p = _photon(pool, lane)
                     p.waits = 0
-                    while not (p.alive and attend(p, scene, tally, paths, uses)):
+                    while not (p.alive and attend(p, scene, tally, scratch, uses)):
                         if number == pause:
                             p.alive, p.waits, cursor[0], cursor[1] = 0, 1, live, number
                             return True
@@ -105,11 +121,11 @@ def kernel(uses: Uses) -> Any:
                             for row in range(0, len(_FIELDS) * _ROW, _ROW):
                                 pool[row + lane] = pool[row + live]
                             break
-                        launch(p, number, scene, paths, uses)
+                        launch(p, number, scene, scratch, uses)
                         p.alive, number = 1, number + 1
             if live == 0:
                 break
-            _vector_pass(pool, live, scene, tally, uses)
+            _stride(pool, live, scene, window, tally, uses)
         cursor[0], cursor[1] = live, number
         return live > 0
 
@@ -123,9 +139,12 @@ def _run(experiment: Experiment, job: np.void, cancelled: threading.Event) -> np
     rows["run"][:], rows["waits"][:], rows["slot"][:] = job["run"], 1, np.arange(_ROW)
     cursor = np.array([LANES, job["first"], job["first"] + job["count"]])
     tally = np.zeros(experiment.size, np.int64)
-    paths = np.zeros((LANES, experiment.scene.layers.shape[1]), np.float32)
+    scratch = experiment.scratch(LANES)
+    window = Window(*experiment.scene.windows[job["run"]])
     advance = kernel(experiment.uses)
-    while advance(pool, cursor, experiment.scene, tally, paths) and not cancelled.is_set():
+    while (
+        advance(pool, cursor, experiment.scene, window, tally, scratch) and not cancelled.is_set()
+    ):
         pass
     return tally
 

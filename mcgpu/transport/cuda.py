@@ -15,9 +15,10 @@ from numba import float32, int32, int64, uint32
 from mcgpu.jit import cuda_kernel, portable
 from mcgpu.transport.cuda_primitives import cuda
 from mcgpu.transport.experiment import Experiment
+from mcgpu.transport.importance import weigh
 from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
 from mcgpu.transport.primitives import add, clock, record_view, votes
-from mcgpu.transport.records import PHOTON, Scene, Uses, lasting_fields
+from mcgpu.transport.records import PHOTON, Scene, Scratch, Uses, lasting_fields
 from mcgpu.transport.scoring import deposit, in_units
 
 BLOCK = 128
@@ -31,6 +32,8 @@ CURSOR_BITS = 5
 CURSORS = 2**CURSOR_BITS
 """Tickets are dealt from this many places at once, which spreads the atomic additions."""
 TALLY_BYTES = 2**28
+SCRATCH_BYTES = 2**30
+"""Fewer threads run if their banks of split photons and their sums would take more."""
 COPY_BYTES, MAX_COPIES = 2**23, 16
 """Small tallies are kept in several copies, because additions to one address wait in line."""
 MAX_GRAIN = 16
@@ -81,7 +84,7 @@ def _step(p: Any, scene: Scene, cells: Any, origin: int, kept: Kept, uses: Uses)
             held = int64(0)
         cell, held = here, held + in_units(p.deposit)
     if uses.tabulated:
-        look_up_bend(p, scene)
+        look_up_bend(p, scene.phases)
     step(p, uses)
     return cell, held
 
@@ -90,6 +93,12 @@ def _step(p: Any, scene: Scene, cells: Any, origin: int, kept: Kept, uses: Uses)
 def _stride(p: Any, scene: Scene, tallies: Any, kept: Kept, uses: Uses) -> Kept:
     """Up to four steps. With a grid the compiler would not unroll a loop, which is slower."""
     cells = tallies[uint32(0)]
+    if not uses.totals:  # As on the CPU: the steps between two checks of the weight window.
+        window = scene.windows[p.run]
+        for _ in range(window.stride):
+            _step(p, scene, cells, uint32(0), kept, uses)
+        weigh(p, window, uses)
+        return kept
     origin = uint32(p.job * uint32(len(cells)) + scene.setup.absorbed_at)
     kept = _step(p, scene, cells, origin, kept, uses)
     if waits(p):
@@ -104,22 +113,22 @@ def _stride(p: Any, scene: Scene, tallies: Any, kept: Kept, uses: Uses) -> Kept:
 
 
 @portable
-def _serve(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses) -> None:
+def _serve(p: Any, scene: Scene, queue: Any, tallies: Any, scratch: Scratch, uses: Uses) -> None:
     """Attend to the photon and, if it ends, to one more. Should that end too, the thread waits."""
     p.spare = float32(0)
     if p.alive > 0 and waits(p):
-        p.alive = attend(p, scene, tallies[p.job], paths, uses)
+        p.alive = attend(p, scene, tallies[p.job], scratch, uses)
     if p.alive == 0:
         if p.next < p.stop or _take_ticket(p, *queue):
             first = (int64(p.first_high) << 32) | int64(p.first_low)
-            launch(p, first + p.next, scene, paths, uses)
-            p.alive, p.next = attend(p, scene, tallies[p.job], paths, uses), p.next + 1
+            launch(p, first + p.next, scene, scratch, uses)
+            p.alive, p.next = attend(p, scene, tallies[p.job], scratch, uses), p.next + 1
         else:
             p.alive, p.left = -1, 0
 
 
 @portable
-def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses) -> None:
+def _work(p: Any, scene: Scene, queue: Any, tallies: Any, scratch: Scratch, uses: Uses) -> None:
     """One thread's part in one launch. ``p.alive`` is 1 with a photon, and -1 once none remain."""
     _, _, desk = queue
     kept = uint32(0), int64(0)
@@ -128,7 +137,7 @@ def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses
         strides = int32(strides - 1)
         if idle >= IDLE_LIMIT:
             idle = int32(0)
-            _serve(p, scene, queue, tallies, paths, uses)
+            _serve(p, scene, queue, tallies, scratch, uses)
             if votes(p.alive >= 0 and uint32(clock() - began) < CYCLES_A_LAUNCH) == 0:
                 break
         if not waits(p):
@@ -143,15 +152,15 @@ def _work(p: Any, scene: Scene, queue: Any, tallies: Any, paths: Any, uses: Uses
 @portable
 def _thread(words: Any, slot: int, fields: int, arguments: Any, uses: Uses) -> None:
     """Load a photon's ``fields`` (a bit each) into ``words``, work, and store them again."""
-    pool, scene, queue, tallies, paths = arguments
+    pool, scene, queue, tallies, scratch = arguments
     for row in range(_WORDS):
         words[row] = pool[row, slot] if fields >> row & 1 else 0
     p = _photon(words, 0)
     p.slot = slot
-    _work(p, scene, queue, tallies, paths, uses)
+    _work(p, scene, queue, tallies, scratch, uses)
     for row in range(_WORDS):
         if fields >> row & 1:
-            pool[row, slot] = words[row]
+            pool[row, p.slot] = words[row]  # With ``slot``, addresses would be kept in registers.
 
 
 @cache
@@ -166,8 +175,11 @@ def kernel(uses: Uses) -> Any:
 
 
 def registers(uses: Uses) -> int:
-    """64 lets half of a multiprocessor's threads run. Kernels that score more need more."""
-    return 80 if uses.paths or uses.variants or uses.face or uses.tabulated or uses.gamma else 64
+    """64 lets half of a multiprocessor's threads run. Kernels that do more need more."""
+    extras = uses.paths or uses.variants or uses.face or uses.tabulated or uses.gamma
+    if uses.totals:
+        return 80 if extras else 64
+    return 128 if extras or uses.histogram else 96
 
 
 def resident_threads(uses: Uses) -> int:
@@ -188,7 +200,8 @@ def tallies(experiment: Experiment, jobs: np.ndarray) -> Iterator[np.ndarray]:
 
 def _run(experiment: Experiment, scene: Scene, jobs: np.ndarray) -> np.ndarray:
     uses, photons = experiment.uses, int(jobs["count"].sum())
-    blocks = max(min(resident_threads(uses), photons) // BLOCK, 1)
+    fit = SCRATCH_BYTES // max(sum(array.nbytes for array in experiment.scratch(1)), 1)
+    blocks = max(min(resident_threads(uses), photons, fit) // BLOCK, 1)
     threads = blocks * BLOCK
     grain = min(max(photons // (64 * threads), 1), MAX_GRAIN)
     starts = np.concatenate([[0], (-(-jobs["count"] // grain)).cumsum()])
@@ -198,13 +211,13 @@ def _run(experiment: Experiment, scene: Scene, jobs: np.ndarray) -> np.ndarray:
     queue = cuda.to_device(jobs), cuda.to_device(starts), desk
     pool = _zeros((_WORDS, threads), np.int32)
     totals = _zeros((len(jobs) * copies, experiment.size), np.int64)
-    paths = _zeros((threads, scene.layers.shape[1] * (uses.paths or uses.variants)), np.float32)
+    scratch = experiment.scratch(threads, _zeros)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*Grid size.*under-utilization")
         advance = kernel(uses)[blocks, BLOCK]
     busy = 0
     while True:
-        advance((pool, scene, queue, totals, paths))
+        advance((pool, scene, queue, totals, scratch))
         before, busy = busy, desk.copy_to_host()[BUSY]
         if busy == before:
             break

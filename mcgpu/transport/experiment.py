@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mcgpu.errors import InputError
 from mcgpu.model import Beam, Cases, Grid, Probe, gegenbauer
 from mcgpu.model.phase import QUANTILES
-from mcgpu.transport import records
-from mcgpu.transport.cost import patience, steps_a_photon
-from mcgpu.transport.photon import MAX_STEPS
+from mcgpu.model.response import COLUMNS, radial_response
+from mcgpu.transport import cost, family, records, windows
 from mcgpu.transport.random import run_keys
-from mcgpu.transport.records import Scene, Uses
-from mcgpu.transport.response import COLUMNS, radial_response
+from mcgpu.transport.records import Scene, Scratch, Uses
 from mcgpu.transport.scoring import (
     ABSORBED,
     BAND_BITS,
@@ -27,24 +27,27 @@ from mcgpu.transport.scoring import (
 )
 
 _ZONES = 256
+_FEWEST = 256
+"""Fewer photons would not tell their own error."""
 
 
 @dataclass(frozen=True)
 class Histogram:
-    """Count photons by exit radius and path length, up to each run's ``horizon``.
+    """Sum weights by exit radius and path length, in units of ``2**-unit_bits``.
 
-    Both axes are logarithmic and start at ``2**first``; radii end at ``2**last``. The first
-    bins also take everything below them.
+    Both axes are logarithmic and start at ``2**first``. Radii end at ``2**last``, and paths at
+    ``2**longest``. The first bins also take everything below them, and the last all longer paths.
     """
 
     first: int
     last: int
-    horizon: np.ndarray
+    longest: int
+    aim: windows.Aim
+    unit_bits: int
 
     @property
     def shape(self) -> tuple[int, int]:
-        octaves = math.ceil(math.log2(self.horizon.max())) - self.first
-        return octaves * L_BINS, (self.last - self.first) * R_BINS
+        return (self.longest - self.first) * L_BINS, (self.last - self.first) * R_BINS
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,9 @@ class Experiment:
 
     Detectors score at most one of ``paths``, ``variants``, ``histogram`` and ``depths``. With
     ``depths``, which ascend, each photon goes to the first of them that it did not pass.
+
+    A launched photon of each run takes about the time of ``steps``, and is ``worth`` at least so
+    many photons of MCML's.
     """
 
     def __init__(
@@ -107,21 +113,29 @@ class Experiment:
             extra_mua = np.ascontiguousarray(variants.extra_mua, np.float32)
             self.quantities = 2 * int(variants.count.max())
         if depths is not None:
-            self.quantities = 2 * len(depths)
+            self.quantities = len(depths)
         self.size = self._lay_out(cases.layers, len(probe.sdd), grid)
         if histogram is not None:
-            runs["horizon"], runs["patience"] = histogram.horizon, 16 * MAX_STEPS
             setup["first_r"], (setup["bins_l"], setup["bins_r"]) = histogram.first, histogram.shape
+            setup["unit_bits"] = histogram.unit_bits
             setup["nearest2"], setup["farthest2"] = 0, 4.0**histogram.last
             self.size = math.prod(histogram.shape)
-        self.steps = steps_a_photon(
-            cases, runs["patience"], histogram.horizon if histogram else np.inf
-        )
+        layers, window = _layers(cases, probe), np.zeros(len(cases), records.WINDOW)
+        if self.uses.totals:
+            self.steps, self.worth = cost.plain_steps(cases), np.ones(len(cases))
+        else:
+            aim = histogram.aim if histogram else _aim(probe, variants)
+            route = windows.Route(cases, aim)
+            window = windows.choose(cases, probe, aim, route, layers)
+            if histogram:
+                window["finest"] = np.minimum(window["finest"], histogram.unit_bits)
+            self.steps = cost.family_steps(route, window)
+            self.worth = cost.family_worth(route, window, aim)
         phases = np.array([phase.bends for phase in cases.phases if phase], np.float32)
         self.scene = Scene(
             records.Setup(*setup[0]),
             runs,
-            _layers(cases, probe),
+            layers,
             detectors,
             first_detector,
             response,
@@ -129,6 +143,7 @@ class Experiment:
             phases.reshape(-1, QUANTILES + 1),
             extra_mua,
             np.array([] if depths is None else depths, np.float32),
+            window,
         )
 
     def _lay_out(self, layers: int, detectors: int, grid: Grid | None) -> int:
@@ -145,6 +160,24 @@ class Experiment:
         setup["quantities"] = self.quantities
         return self.detectors_at + detectors * self.quantities * BANDS
 
+    def scratch(self, slots: int, zeros: Callable[..., Any] = np.zeros) -> Scratch:
+        """For so many lanes or threads."""
+        uses = self.uses
+        layers = self.scene.layers.shape[1] * (uses.paths or uses.variants)
+        rows = 0 if uses.totals else slots * family.BANK
+        sums = 0 if uses.totals or uses.histogram or uses.depth else self.size // (2 * BANDS)
+        return Scratch(
+            zeros((slots, layers), np.float32),
+            zeros((rows,), records.BANKED),
+            zeros((rows, layers), np.float32),
+            zeros((slots, sums), np.float32),
+        )
+
+    def launches(self, photons: int | np.ndarray) -> np.ndarray:
+        """How many each run must launch to be as precise as so many ``photons`` of MCML's."""
+        enough = np.maximum(np.ceil(photons / self.worth), np.minimum(photons, _FEWEST))
+        return enough.astype(np.int64)
+
     def totals(self, tally: np.ndarray) -> np.ndarray:
         """A tally's totals, in the order that ``scoring`` gives."""
         return tally[: self.absorbed_at].reshape(-1, SPREAD).sum(axis=1)
@@ -153,6 +186,14 @@ class Experiment:
         """The part of a tally from ``detectors_at`` on, as sums by (detector, quantity)."""
         bands = bands.reshape(-1, self.quantities, BANDS)
         return (bands * 0.5 ** (FIRST_BAND_BITS + BAND_BITS * np.arange(BANDS))).sum(axis=-1)
+
+
+def _aim(probe: Probe, variants: Variants | None) -> windows.Aim:
+    aim = windows.Aim.of(probe)
+    if variants is None:
+        return aim
+    starts = variants.count.cumsum() - variants.count
+    return aim._replace(most=np.maximum.reduceat(variants.extra_mua, starts))
 
 
 def _source(setup: np.ndarray, probe: Probe, beam: Beam) -> None:
@@ -226,5 +267,4 @@ def _runs(cases: Cases, probe: Probe, seed: int, uses: Uses) -> tuple[np.ndarray
     specular = first + covered * (1 - first) ** 2 * second / (1 - first * second)
     runs["fade"], runs["layer"] = -np.log2(1 - specular), covered
     runs["refraction"] = n[:, 0] / n[:, 1]
-    runs["patience"] = MAX_STEPS if uses.totals else patience(cases, probe)
     return runs, specular

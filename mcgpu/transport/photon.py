@@ -1,7 +1,8 @@
 """The life of a photon: ``launch``, then ``step`` until it ``waits``, then ``attend`` to it.
 
 ``step`` is the hot loop. It has no branch, and touches nothing but the photon. Whatever is rare
-(interfaces, roulette, scoring) is left to ``attend``.
+(interfaces, roulette, splitting, scoring) is left to ``attend``. Where only detectors are scored,
+``importance.weigh`` follows every few steps.
 """
 
 import math
@@ -11,36 +12,38 @@ from numba import float32, int32, uint32
 
 from mcgpu.jit import portable
 from mcgpu.model.phase import QUANTILES
-from mcgpu.transport import scoring
+from mcgpu.transport import family, importance, scoring
 from mcgpu.transport.physics import (
     ONE,
     TWO,
+    ZERO,
+    deflection,
     fresnel,
     gegenbauer,
     henyey_greenstein,
     optical_depth,
-    rotate,
 )
 from mcgpu.transport.primitives import exp2, sincos
 from mcgpu.transport.random import (
+    draws_for_a_step,
     next_bits,
     start_stream,
     to_angle,
-    two_uniforms_and_an_angle,
     uniform,
 )
-from mcgpu.transport.records import Scene, Uses
+from mcgpu.transport.records import Scene, Scratch, Uses
 
-ZERO = float32(0)
 ROULETTE_WEIGHT, ROULETTE_CHANCE = 1e-4, 0.1
 FADED = float32(-math.log2(ROULETTE_WEIGHT))
 _REVIVAL = float32(-math.log2(ROULETTE_CHANCE))
+FAINTEST = float32(44)
+"""Takes the place of ``FADED`` under a weight window, which ends nearly all photons sooner."""
 MAX_STEPS = 2**24
 MAX_BOUNCES = 2**20
 
 
 @portable
-def launch(p: Any, number: int, scene: Scene, paths: Any, uses: Uses) -> None:
+def launch(p: Any, number: int, scene: Scene, scratch: Scratch, uses: Uses) -> None:
     """Make ``p`` the photon of this number in its run, ready to be attended to."""
     setup, run = scene.setup, scene.runs[p.run]
     start_stream(p, run, number)
@@ -58,26 +61,34 @@ def launch(p: Any, number: int, scene: Scene, paths: Any, uses: Uses) -> None:
         p.uz = math.sqrt(max(ONE - sin_theta * sin_theta, float32(1e-6)))
     p.layer, p.z = run.layer, scene.layers[p.run, run.layer].top
     p.spare = optical_depth(uniform(p)) + float32(1e-9)
-    p.fade, p.deadline = run.fade, run.patience
-    p.age, p.granted, p.left, p.path = 0, 0, 0, ZERO
+    p.fade, p.granted, p.left, p.path = run.fade, 0, 0, ZERO
     if uses.totals:
-        p.weight = exp2(-p.fade)
+        p.weight, p.age = exp2(-p.fade), 0
+    else:
+        p.level, p.travelled = scene.windows[p.run].start, ZERO
+        p.pull_x, p.pull_y, p.pull_z, p.odds = ZERO, ZERO, ZERO, ONE
+        p.octaves, p.banked, p.copies = 0, 0, 0
+        p.first_hit, p.last_hit = scoring.NO_HITS
     if uses.tabulated:
         p.quantile = uniform(p)
     if uses.depth:
         p.deepest = p.z
     if uses.paths or uses.variants:
-        for layer in range(paths.shape[1]):
-            paths[p.slot, layer] = ZERO
-        paths[p.slot, 0] = p.z  # through a cover glass
+        for layer in range(scratch.paths.shape[1]):
+            scratch.paths[p.slot, layer] = ZERO
+        scratch.paths[p.slot, 0] = p.z  # through a cover glass
 
 
 @portable
 def step(p: Any, uses: Uses) -> None:
-    """One collision and the flight after it, which may overshoot the layer."""
+    """One collision and the flight after it, which may overshoot the layer.
+
+    Under a weight window photons take several steps at a time, and one that waits sits them out.
+    """
+    moves = uses.totals | (not waits(p))
     if uses.depth:  # Before the flight, since an overshoot is taken back.
-        p.deepest = max(p.deepest, p.z)
-    u_bend, u_flight, phi = two_uniforms_and_an_angle(p)
+        p.deepest = max(p.deepest, min(p.z, p.bottom))
+    u_bend, u_flight, phi, u_side = draws_for_a_step(p)
     if uses.tabulated:  # The look-up needs its random number a step ahead.
         u_bend, p.quantile = p.quantile, u_bend
     bend, looked_up = henyey_greenstein(p.g, u_bend), p.bend
@@ -86,17 +97,22 @@ def step(p: Any, uses: Uses) -> None:
         bend = with_gamma if p.scale > ZERO else bend
     if uses.tabulated:
         bend = bend if p.phase < 0 else looked_up
-    p.ux, p.uy, p.uz = rotate(p.ux, p.uy, p.uz, bend, phi)
-    _move(p, optical_depth(u_flight) * p.mfp, uses)
-    p.left = int32(p.left - 1)
+    bend = bend if moves else ZERO
+    dx, dy, dz = deflection(p.ux, p.uy, p.uz, bend, phi)
+    side = ONE if uses.totals else importance.choose_side(p, dx, dy, dz, u_side)
+    keep = ONE - bend
+    p.ux, p.uy, p.uz = keep * p.ux + side * dx, keep * p.uy + side * dy, keep * p.uz + side * dz
+    distance = optical_depth(u_flight) * p.mfp
+    _move(p, distance if moves else ZERO, uses)
+    p.left = int32(p.left - int32(moves))
 
 
 @portable
-def look_up_bend(p: Any, scene: Scene) -> None:
+def look_up_bend(p: Any, phases: Any) -> None:
     """Before a step, with tabulated phase functions. Apart, so that ``step`` still vectorises."""
     position = p.quantile * float32(QUANTILES)
     row, column = uint32(max(p.phase, 0)), uint32(position)
-    low, high = scene.phases[row, column], scene.phases[row, uint32(column + 1)]
+    low, high = phases[row, column], phases[row, uint32(column + 1)]
     p.bend = low + (position - float32(column)) * (high - low)
 
 
@@ -107,24 +123,37 @@ def waits(p: Any) -> bool:
 
 
 @portable
-def attend(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
-    """Bring a waiting photon to its next collision. Return False if it ends instead."""
+def attend(p: Any, scene: Scene, tally: Any, scratch: Scratch, uses: Uses) -> bool:
+    """Bring a waiting photon, or else a copy of it, to its next collision.
+
+    Return False if there is none, and the launched photon has ended.
+    """
     layer = scene.layers[p.run, p.layer]
     steps = int32(p.granted - p.left)
-    p.age = int32(p.age + steps)
     fade = float32(steps) * layer.decay
     p.fade += fade
     if uses.totals:
+        p.age = int32(p.age + steps)
         scoring.absorbed(p, fade, tally)
+    else:
+        p.level -= float32(steps) * layer.counted
+        p.travelled += float32(steps) * layer.pace
     inside = min(max(p.z, layer.top), layer.bottom)
     if inside != p.z:
         overshoot = (p.z - inside) / p.uz
         _move(p, -overshoot, uses)
         p.z, p.spare = inside, overshoot * layer.mut
-    alive = p.spare <= ZERO or _fly(p, scene, tally, paths, uses)
-    alive = alive and _survives(p, tally, uses) and _grant_steps(p, scene, uses)
-    if uses.totals and not alive:
-        scoring.ended(p, tally)
+    alive = p.spare <= ZERO or _fly(p, scene, tally, scratch, uses)
+    alive = alive and _survives(p, tally, uses)
+    if alive and not uses.totals and p.octaves:
+        alive = family.keep_in_window(p, scene.windows[p.run].finest, scratch, uses)
+    if not (alive or uses.totals) and p.banked:
+        family.resume(p, scratch, uses)
+        alive = True
+    if alive:
+        _grant_steps(p, scene.layers[p.run, p.layer], uses)
+    else:
+        scoring.ended(p, tally, scratch.sums, uses)
     return alive
 
 
@@ -138,7 +167,7 @@ def _move(p: Any, distance: float, uses: Uses) -> None:
 
 
 @portable
-def _fly(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
+def _fly(p: Any, scene: Scene, tally: Any, scratch: Scratch, uses: Uses) -> bool:
     """Spend the spare optical depth, across interfaces. Return False if the photon leaves."""
     bounces, detector = int32(0), int32(-1)
     while True:
@@ -165,7 +194,7 @@ def _fly(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
         ratio = ratio_down if down else ratio_up
         metal = False
         if uses.face and beyond < 0:
-            ratio, detector, metal = _meet_face(p, ratio, scene)
+            ratio, detector, metal = _meet_face(p, ratio, scene.setup, scene.cores)
         if _reflects(p, ratio, scene.setup.mirror if metal else ZERO):
             bounces = int32(bounces + 1)
             if bounces < MAX_BOUNCES:
@@ -174,12 +203,12 @@ def _fly(p: Any, scene: Scene, tally: Any, paths: Any, uses: Uses) -> bool:
                 scoring.cut_off(p, tally)
             return False
         if uses.paths or uses.variants:
-            paths[p.slot, p.layer] += p.path
+            scratch.paths[p.slot, p.layer] += p.path
             p.path = ZERO
         if uint32(beyond) >= uint32(scene.layers.shape[1]):
             break
         p.layer = beyond
-    scoring.escaped(p, detector, scene, tally, paths, uses)
+    scoring.escaped(p, detector, scene, tally, scratch, uses)
     return False
 
 
@@ -197,14 +226,13 @@ def _reflects(p: Any, ratio: float, mirror: float) -> bool:
 
 
 @portable
-def _meet_face(p: Any, ratio: float, scene: Scene) -> tuple[float, int, bool]:
+def _meet_face(p: Any, ratio: float, setup: Any, cores: Any) -> tuple[float, int, bool]:
     """The index ratio, the detector (or -1) and whether there is metal, where the photon is."""
-    setup = scene.setup
     dx = p.x - setup.face_x
     if dx * dx + p.y * p.y > setup.face_radius2:
         return ratio * setup.ratio_outside, int32(-1), False
-    for index in range(len(scene.cores)):
-        core = scene.cores[index]
+    for index in range(len(cores)):
+        core = cores[index]
         dx, dy = p.x - core.x, p.y - core.y
         if dx * dx + dy * dy < core.radius2:
             return ratio, core.detector, False
@@ -213,37 +241,34 @@ def _meet_face(p: Any, ratio: float, scene: Scene) -> tuple[float, int, bool]:
 
 @portable
 def _survives(p: Any, tally: Any, uses: Uses) -> bool:
-    """Roulette for a faint photon, as in MCML, and for one that has wandered very long.
-
-    Detectors gain little from the wanderers, so half go each time their age doubles. Totals
-    would have no finite variance that way, so there they run to a limit and are counted.
-    """
-    while p.fade >= FADED:
+    """Roulette for a faint photon, as in MCML. For totals, one that wanders on is cut off."""
+    while p.fade >= _faded(uses):
         if uniform(p) >= float32(ROULETTE_CHANCE):
             return False
         p.fade -= _REVIVAL
-        p.weight *= float32(1 / ROULETTE_CHANCE)
-    if p.age >= p.deadline:
         if uses.totals:
-            scoring.cut_off(p, tally)
-        if uses.totals or p.age >= 16 * MAX_STEPS or uniform(p) >= float32(0.5):
-            return False
-        p.fade -= ONE
-        p.deadline = int32(2 * p.deadline)
-    return True
+            p.weight *= float32(1 / ROULETTE_CHANCE)
+        else:
+            p.level += _REVIVAL
+    endless = uses.totals and p.age >= MAX_STEPS
+    if endless:
+        scoring.cut_off(p, tally)
+    return not endless
 
 
 @portable
-def _grant_steps(p: Any, scene: Scene, uses: Uses) -> bool:
-    """Let the photon step until its next roulette. Return False if it is no longer wanted."""
-    layer = scene.layers[p.run, p.layer]
-    steps = min((FADED - p.fade) * layer.lifetime, float32(MAX_STEPS))
-    if uses.histogram:
-        remaining = scene.runs[p.run].horizon - p.path - p.z
-        if remaining <= ZERO:
-            return False
-        steps = min(steps, float32(0.8) * remaining * layer.mut + float32(3))
-    p.left = p.granted = min(int32(int32(max(steps, ZERO)) + 1), int32(p.deadline - p.age))
+def _faded(uses: Uses) -> float:
+    return FADED if uses.totals else FAINTEST
+
+
+@portable
+def _grant_steps(p: Any, layer: Any, uses: Uses) -> None:
+    """Let the photon step until its next roulette."""
+    steps = min((_faded(uses) - p.fade) * layer.lifetime, float32(MAX_STEPS))
+    allowed = int32(MAX_STEPS - p.age) if uses.totals else int32(MAX_STEPS)
+    p.left = p.granted = min(int32(int32(max(steps, ZERO)) + 1), allowed)
+    if not uses.totals:
+        p.counted, p.slack, p.drift, p.pace = layer.counted, layer.slack, layer.drift, layer.pace
     p.mfp, p.g, p.top, p.bottom = layer.mfp, layer.g, layer.top, layer.bottom
     if uses.grid:
         p.absorb, p.dose = layer.absorb, p.weight * layer.absorb * scoring.UNIT
@@ -251,4 +276,3 @@ def _grant_steps(p: Any, scene: Scene, uses: Uses) -> bool:
         p.phase = layer.phase
     if uses.gamma:
         p.floor, p.power, p.scale = layer.floor, layer.power, layer.scale
-    return True

@@ -11,7 +11,7 @@ from numba import float32
 from mcgpu.jit import portable
 from mcgpu.transport.primitives import exp2, log2, sincos
 
-ONE, TWO = float32(1), float32(2)
+ZERO, ONE, TWO = float32(0), float32(1), float32(2)
 LN2 = float32(math.log(2))
 
 
@@ -35,18 +35,19 @@ def gegenbauer(floor: float, power: float, scale: float, u: float) -> float:
 
 
 @portable
-def rotate(ux: float, uy: float, uz: float, bend: float, phi: float) -> tuple[float, float, float]:
-    """Turn a direction by the polar angle with 1 - cos θ = bend, at azimuth phi.
+def deflection(
+    ux: float, uy: float, uz: float, bend: float, phi: float
+) -> tuple[float, float, float]:
+    """The part of the new direction that is across the old, for 1 - cos θ = bend and azimuth phi.
 
     The azimuth is measured in the frame of Duff and others (JCGT 6, 2017), which has no pole.
     """
-    cos_theta = ONE - bend
     sin_theta = math.sqrt(abs(bend * (TWO - bend)))
     sin_phi, cos_phi = sincos(phi)
     px, py = sin_theta * cos_phi, sin_theta * sin_phi
     along = ux * px + uy * py
-    keep = cos_theta - along / (ONE + abs(uz))
-    return px + ux * keep, py + uy * keep, uz * cos_theta - math.copysign(ONE, uz) * along
+    back = along / (ONE + abs(uz))
+    return px - ux * back, py - uy * back, -math.copysign(ONE, uz) * along
 
 
 @portable

@@ -68,8 +68,12 @@ def uniform(p: Any) -> float:
 
 
 @portable
-def two_uniforms_and_an_angle(p: Any) -> tuple[float, float, float]:
-    """From two draws: the angle takes the 18 bits that the uniforms leave."""
+def draws_for_a_step(p: Any) -> tuple[float, float, float, float]:
+    """Two uniforms, an angle and a number from -1 to 1, from 64 bits.
+
+    The leading 23, 18, 9 and 14 bits of the four are their own. Later ones are shared.
+    """
     a, b = next_bits(p), next_bits(p)
     spare = uint32(uint32(a << 23) | uint32(uint32(b & 0x1FF) << 14))
-    return to_uniform(a), to_uniform(b), to_angle(spare)
+    signed = float32(int32(b << 18)) * float32(2**-31)
+    return to_uniform(a), to_uniform(b), to_angle(spare), signed

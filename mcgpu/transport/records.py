@@ -13,35 +13,58 @@ def _record(**names_by_type: str) -> np.dtype:
 
 PHOTON = _record(
     f4="""x y z ux uy uz mfp g top bottom fade spare weight path deepest
-          absorb dose deposit bend quantile  floor power scale""",
-    u4="s0 s1 s2 s3  layer run cell  job slot first_low first_high",
-    i4="left granted age deadline  phase  waits alive next stop",
+          absorb dose deposit bend quantile  floor power scale
+          level travelled odds pull_x pull_y pull_z  counted slack drift pace""",
+    u4="s0 s1 s2 s3  layer run cell banked  job slot first_low first_high",
+    i4="left granted age phase  octaves copies first_hit last_hit  waits alive next stop",
 )
 """A photon packet. Every field is four bytes, so that the CPU can hold each in a row.
 
-``mfp`` to ``bottom``, ``absorb``, ``floor`` to ``scale`` and ``phase`` are copies from its layer.
-``fade`` is -log2 of its weight when it was last attended to, and it has since made ``granted -
-left`` collisions. ``spare`` is optical depth that it has drawn but not yet flown. ``deepest`` is
-the greatest z of its collisions and interfaces so far. ``dose`` is what its next collision will
-deposit. ``s0`` to ``s3`` are its random stream. ``job`` to ``first_high``, and ``waits`` to
-``stop``, belong to the schedulers.
+Fields named as in ``LAYER`` are copies from its layer. ``fade`` is -log2 of its weight when it was
+last attended to, and it has since made ``granted - left`` collisions. ``spare`` is optical depth
+that it has drawn but not yet flown. ``deepest`` is the greatest z of its collisions and interfaces
+so far. ``dose`` is what its next collision will deposit. ``s0`` to ``s3`` are its random stream.
+``job`` to ``first_high``, and ``waits`` to ``stop``, belong to the schedulers.
+
+Under a weight window, ``level`` is log2 of its weight as the window sees it, and ``travelled`` its
+path. ``pull`` steers it. Its family has made so many ``copies``, has ``banked`` rows of them, and
+has added to its sums from ``first_hit`` to ``last_hit``.
 """
 
+BANKED = _record(
+    f4="x y z ux uy uz fade level pull_x pull_y pull_z path travelled deepest", u4="layer copies"
+)
+"""What a split leaves behind: so many ``copies`` of a photon, at a collision."""
+
 LAYER = _record(
-    f4="top bottom mut mfp g absorb decay lifetime ratio_up ratio_down floor power scale",
+    f4="""top bottom mut mfp g absorb decay lifetime ratio_up ratio_down  floor power scale
+          counted slack drift pace""",
     i4="phase",
 )
 """``absorb`` is mua / mut, ``decay`` is -log2 of the albedo and ``lifetime`` its inverse. The
 ratios are this layer's index over its neighbours'. ``phase`` is a row of ``Scene.phases``, or -1.
 ``floor`` to ``scale`` describe a Gegenbauer phase function, and are 0 without one.
+
+At each step a window sees the decay ``counted`` and the path ``pace``. It is wider here by
+``slack`` octaves. ``drift`` is how far a photon goes on, on average, in its present direction.
 """
 
-RUN = _record(u8="key0 key1", f4="fade refraction horizon", u4="layer patience variant variants")
+RUN = _record(u8="key0 key1", f4="fade refraction", u4="layer variant variants")
 """One tissue. Photons start at the top of ``layer`` with ``fade``, and ``refraction`` is the
-index above over that layer's. ``horizon`` is the longest path wanted, in cm. ``patience`` is the
-number of steps after which a photon is cut off or put to roulette. ``variants`` rows of
-``Scene.extra_mua``, from ``variant`` on, are other absorptions to score.
+index above over that layer's. ``variants`` rows of ``Scene.extra_mua``, from ``variant`` on, are
+other absorptions to score.
 """
+
+WINDOW = _record(
+    f4="""near far plateau surface blur2 per_length per_far2 rounding2 way
+          focus handicap boost attenuation  start finest
+          scattering absorption fastest usual tapered""",
+    u4="in_line stride",
+)
+"""One run's weight window. ``windows.choose`` sets it, and ``importance`` reads it."""
+
+Window = namedtuple("Window", WINDOW.names)  # type: ignore[misc, arg-type]
+"""``WINDOW`` passed by value, which lets the CPU keep it in registers."""
 
 JOB = _record(i8="run first count")
 """The photons of a run numbered from ``first``, scored into a tally of their own."""
@@ -55,7 +78,7 @@ CORE = _record(f4="x y radius2", i4="detector")
 
 SETUP = _record(
     f4="""spread cone accept nearest2 farthest2  per_zone  per_dz per_dr per_da
-          last_z last_r last_a  face_x face_radius2 mirror ratio_outside  first_r""",
+          last_z last_r last_a  face_x face_radius2 mirror ratio_outside  first_r unit_bits""",
     u4="gaussian  nz nr na  absorbed_at exits_at detectors_at  quantities  bins_r bins_l",
 )
 """What all runs share. ``spread`` is the source's radius and ``cone`` its 1 - cos θ; ``accept``
@@ -79,10 +102,27 @@ class Scene(NamedTuple):
     phases: Any
     extra_mua: Any
     depths: Any
+    windows: Any
+
+
+class Scratch(NamedTuple):
+    """What lanes or threads keep in memory. Each ``slot`` has its own rows.
+
+    These are its photon's path in each layer, the copies that wait their turn and their paths, and
+    what its family has brought to each detector.
+    """
+
+    paths: Any
+    bank: Any
+    banked_paths: Any
+    sums: Any
 
 
 class Uses(NamedTuple):
-    """The features that a kernel is compiled with. One that is off costs nothing."""
+    """The features that a kernel is compiled with. One that is off costs nothing.
+
+    ``totals`` need every photon, and keep MCML's plain game. Without them, weight windows apply.
+    """
 
     totals: bool = False
     grid: bool = False
@@ -102,7 +142,10 @@ class Uses(NamedTuple):
 def lasting_fields(uses: Uses) -> list[str]:
     """The fields of ``PHOTON`` whose values must last from one step to the next."""
     optional = {
-        "weight": uses.totals,
+        "weight age": uses.totals,
+        "level odds pull_x pull_y pull_z counted slack drift octaves": not uses.totals,
+        "banked copies first_hit last_hit": not uses.totals,
+        "travelled pace": not uses.totals and (uses.variants or uses.histogram),
         "path": uses.paths or uses.variants or uses.histogram,
         "deepest": uses.depth,
         "absorb dose": uses.grid,

@@ -10,10 +10,11 @@ from typing import Any
 from numba import float32, int32, int64, uint32
 
 from mcgpu.jit import portable
-from mcgpu.transport.physics import LN2, ONE
+from mcgpu.model.response import COLUMNS
+from mcgpu.transport.physics import LN2, ONE, ZERO
 from mcgpu.transport.primitives import add, bin_of, exp2, from_bits, log2, to_bits
-from mcgpu.transport.records import Scene, Uses
-from mcgpu.transport.response import COLUMNS
+from mcgpu.transport.random import uniform
+from mcgpu.transport.records import Scene, Scratch, Uses
 
 STEPS, CUT_OFF, REFLECTED, TRANSMITTED, ABSORBED = range(5)
 """The totals, in their order. ``ABSORBED`` is the first of one entry a layer."""
@@ -27,6 +28,9 @@ MAX_BATCH = 2**24
 BANDS, BAND_BITS, FIRST_BAND_BITS = 8, 12, 23
 MAX_PHOTONS = 10**12
 """The most photons whose detector sums fit one tally."""
+
+NO_HITS = 2**30, -1
+"""``first_hit`` and ``last_hit`` of a family that has reached no detector."""
 
 R_BINS, L_BINS = 48, 32
 """Histogram bins an octave, in exit radius and in path length."""
@@ -70,12 +74,19 @@ def cut_off(p: Any, tally: Any) -> None:
 
 
 @portable
-def ended(p: Any, tally: Any) -> None:
-    _add_to_total(p, tally, STEPS, int64(p.age))
+def ended(p: Any, tally: Any, sums: Any, uses: Uses) -> None:
+    """Score a launched photon whose last descendant has ended: all that they gave is one sample."""
+    if uses.totals:
+        _add_to_total(p, tally, STEPS, int64(p.age))
+    elif not (uses.histogram or uses.depth):
+        for index in range(p.first_hit, p.last_hit + 1):
+            if sums[p.slot, uint32(index)] > ZERO:
+                _add_with_square(tally, 2 * index * BANDS, sums[p.slot, uint32(index)])
+                sums[p.slot, uint32(index)] = ZERO
 
 
 @portable
-def escaped(p: Any, detector: int, scene: Scene, tally: Any, paths: Any, uses: Uses) -> None:
+def escaped(p: Any, detector: int, scene: Scene, tally: Any, scratch: Scratch, uses: Uses) -> None:
     """Score a photon that has just left the tissue; ``detector`` is the core that it entered."""
     setup = scene.setup
     radius2, side = p.x * p.x + p.y * p.y, int32(p.uz > float32(0))
@@ -90,22 +101,23 @@ def escaped(p: Any, detector: int, scene: Scene, tally: Any, paths: Any, uses: U
         return
     if uses.face:
         if detector >= 0:
-            _detected(p, detector, ONE, scene, tally, paths, uses)
+            _detected(p, detector, ONE, scene, tally, scratch, uses)
     elif setup.nearest2 <= radius2 < setup.farthest2:
         if uses.histogram:
-            _count(p, radius2, scene, tally)
+            _count(p, radius2, setup, tally)
         else:
-            _share_out(p, math.sqrt(radius2), scene, tally, paths, uses)
+            _share_out(p, math.sqrt(radius2), scene, tally, scratch, uses)
 
 
 @portable
-def _count(p: Any, radius2: float, scene: Scene, tally: Any) -> None:
-    """Add one to the histogram of exit radius and path length, whose axes start together."""
-    setup = scene.setup
-    if p.path < scene.runs[p.run].horizon:
-        ir = _bin(math.sqrt(radius2), setup.first_r, R_BINS, setup.bins_r)
-        il = _bin(p.path, setup.first_r, L_BINS, setup.bins_l)
-        add(tally, il * int32(setup.bins_r) + ir, int64(1))
+def _count(p: Any, radius2: float, setup: Any, tally: Any) -> None:
+    """Add to the histogram of exit radius and path length, whose axes start together."""
+    ir = _bin(math.sqrt(radius2), setup.first_r, R_BINS, setup.bins_r)
+    il = _bin(p.path, setup.first_r, L_BINS, setup.bins_l)
+    weight = exp2(setup.unit_bits - p.fade)
+    whole = int64(weight)
+    rounds_up = uniform(p) < weight - float32(whole)  # which leaves no bias
+    add(tally, il * int32(setup.bins_r) + ir, whole + int64(rounds_up))
 
 
 @portable
@@ -115,7 +127,9 @@ def _bin(length: float, first: float, an_octave: int, bins: int) -> int:
 
 
 @portable
-def _share_out(p: Any, radius: float, scene: Scene, tally: Any, paths: Any, uses: Uses) -> None:
+def _share_out(
+    p: Any, radius: float, scene: Scene, tally: Any, scratch: Scratch, uses: Uses
+) -> None:
     """Under a uniform face, give each detector its chance of lying where the photon left."""
     index = scene.first_detector[uint32(radius * scene.setup.per_zone)]
     while radius >= scene.detectors[index].outer:
@@ -124,35 +138,46 @@ def _share_out(p: Any, radius: float, scene: Scene, tally: Any, paths: Any, uses
         detector = scene.detectors[index]
         column = uint32(min((radius - detector.inner) * detector.scale, float32(COLUMNS - 1)))
         share = scene.response[detector.number, column]
-        _detected(p, int32(detector.number), share, scene, tally, paths, uses)
+        _detected(p, int32(detector.number), share, scene, tally, scratch, uses)
         index = uint32(index + 1)
 
 
 @portable
 def _detected(
-    p: Any, detector: int, share: float, scene: Scene, tally: Any, paths: Any, uses: Uses
+    p: Any, detector: int, share: float, scene: Scene, tally: Any, scratch: Scratch, uses: Uses
 ) -> None:
-    """Sum w and w², by variant or by bin of depth, or with w L, w² L and w² L² for each layer."""
-    setup = scene.setup
+    """Sum w by bin of depth or by variant; or w and w², with w L, w² L and w² L² for each layer."""
+    setup, paths = scene.setup, scratch.paths
     at = setup.detectors_at + detector * setup.quantities * BANDS
-    if uses.variants:
-        run = scene.runs[p.run]
-        for variant in range(run.variants):
-            fade = p.fade
-            for layer in range(paths.shape[1]):
-                fade += scene.extra_mua[run.variant + variant, layer] * paths[p.slot, layer] / LN2
-            _add_with_square(tally, at + 2 * variant * BANDS, share * exp2(-fade))
-        return
     weight = share * exp2(-p.fade)
     if uses.depth:
-        _add_with_square(tally, at + 2 * _depth_bin(p.deepest, scene.depths) * BANDS, weight)
-        return
-    _add_with_square(tally, at, weight)
+        _add_banded(tally, at + _depth_bin(p.deepest, scene.depths) * BANDS, weight)
+    elif uses.totals:
+        _add_with_square(tally, at, weight)
+    else:
+        _add_to_family(p, detector, weight, scene, scratch, uses)
     if uses.paths:
         for layer in range(paths.shape[1]):
             weighted = weight * paths[p.slot, layer]
             _add_with_square(tally, at + (2 + 3 * layer) * BANDS, weighted)
             _add_banded(tally, at + (4 + 3 * layer) * BANDS, weighted * weight)
+
+
+@portable
+def _add_to_family(
+    p: Any, detector: int, weight: float, scene: Scene, scratch: Scratch, uses: Uses
+) -> None:
+    run, paths = scene.runs[p.run], scratch.paths
+    first = uint32(detector * (scene.setup.quantities >> 1))
+    variants = run.variants if uses.variants else uint32(1)
+    p.first_hit = min(p.first_hit, int32(first))
+    p.last_hit = max(p.last_hit, int32(first + variants - 1))
+    for variant in range(variants):
+        absorbance = ZERO
+        for layer in range(paths.shape[1] if uses.variants else 0):
+            absorbance += scene.extra_mua[run.variant + variant, layer] * paths[p.slot, layer]
+        left = exp2(-absorbance / LN2) if uses.variants else ONE
+        scratch.sums[p.slot, uint32(first + variant)] += weight * left
 
 
 @portable

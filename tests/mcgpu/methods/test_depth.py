@@ -36,13 +36,14 @@ def test_the_fraction_within_a_depth_is_what_a_slab_on_a_perfect_absorber_return
 
 
 def test_light_within_a_depth_has_no_path_in_the_thin_layers_below_it():
-    """The same photons, reweighted by their path lengths as if those layers were black."""
+    """Other photons, reweighted by their path lengths as if those layers were black."""
     fibres, slices, step = Probe.fibres([0.04], 0.04, na=0.8), 12, 0.01
-    found = depth(HALF_SPACE, fibres, depths=step * np.arange(1, slices + 1), photons=10**5)
+    found = depth(HALF_SPACE, fibres, depths=step * np.arange(1, slices + 1), photons=10**6)
     black = np.triu(np.full((slices + 1, slices + 1), 1e9), 1)
     sliced = Cases(BULK.n, BULK.mua + black / 2, BULK.mus, BULK.g, [step] * slices + [np.inf])
-    value = collected(sliced, fibres, 10**5, 0, "reweighted").value[:, 0]
-    assert found.fraction_within.values[0] == pytest.approx(value[:-1] / value[-1], abs=5e-4)
+    value = collected(sliced, fibres, 10**6, 1, "reweighted").value[:, 0]
+    assert found.fraction_within_se.max() < 0.002
+    assert found.fraction_within.values[0] == pytest.approx(value[:-1] / value[-1], abs=0.006)
 
 
 def test_light_that_an_interface_turns_back_has_exactly_its_depth():
@@ -72,8 +73,8 @@ def test_a_seed_gives_the_same_bits_on_any_threads_and_the_result_can_be_saved(t
 
 
 def test_too_little_light_gives_nan_and_a_warning():
-    with pytest.warns(UserWarning, match="too little light was detected at 0.25, 5 cm"):
-        found = depth(HALF_SPACE, Probe.rings([0.03, 0.25, 5]), photons=10**4)
+    with pytest.warns(UserWarning, match="too little light was detected at 0.6, 5 cm"):
+        found = depth(HALF_SPACE, Probe.rings([0.03, 0.6, 5]), photons=10**4)
     assert np.isnan(found.depth_quantile).all("quantile").values.tolist() == [False, True, True]
     assert found.effective_photons[1] > 0 and found.effective_photons[2] == 0
     assert np.isnan(found.fraction_within[2]).all()

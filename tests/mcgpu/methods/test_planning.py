@@ -27,7 +27,7 @@ def z_scores(a, b):
     ],
     ids=["rings", "fibres", "gaussian"],
 )
-def test_scaled_agrees_with_direct_and_is_at_least_as_precise(probe, device):
+def test_scaled_agrees_with_direct_and_both_are_as_precise_as_plain_photons(probe, device):
     cases = [0, 4, 30, 8, 1], [40, 90, 60, 300, 100], [0.5, 0.62, 0.7, 0.85, 0.77]
     direct, scaled = (
         mcgpu.reflectance(*cases, probe=probe, photons=1e6, method=method, device=device)
@@ -37,7 +37,12 @@ def test_scaled_agrees_with_direct_and_is_at_least_as_precise(probe, device):
     weight = (direct.reflectance / direct.reflectance_se) ** 2
     assert abs(z).max() < 3.8
     assert abs(np.average(scaled.reflectance / direct.reflectance - 1, weights=weight)) < 0.004
-    assert (scaled.reflectance_se < 1.03 * direct.reflectance_se).all()
+    tissues = [
+        mcgpu.Tissue([mcgpu.Layer(1.33, *case, thickness=2)]) for case in zip(*cases, strict=True)
+    ]
+    plain = np.array([mcgpu.simulate(x, probe, photons=1e5).reflectance_se for x in tissues])
+    assert (direct.reflectance_se < 1.03 * plain / 10**0.5).all()
+    assert (scaled.reflectance_se < 1.25 * plain / 10**0.5).all()  # from 32 batches, ±13%
     assert (scaled.reflectance_bias > 0).all() and (
         scaled.reflectance_bias < 0.02 * scaled.reflectance
     ).all()
@@ -46,7 +51,7 @@ def test_scaled_agrees_with_direct_and_is_at_least_as_precise(probe, device):
 def test_scaled_reaches_g_of_one_and_vanishing_scattering(device):
     mus, g = [100, 100, 300, 100, 100, 1e-5, 0], [0.8, 0.9, 0.99, 0.997, 1, 0.85, 0.9]
     direct, scaled = (
-        mcgpu.reflectance(2, mus, g, probe=RINGS, photons=1e6, method=method, device=device)
+        mcgpu.reflectance(2, mus, g, probe=RINGS, photons=3e5, method=method, device=device)
         for method in ("direct", "scaled")
     )
     assert abs(z_scores(scaled.isel(case=slice(4)), direct.isel(case=slice(4)))).max() < 3.5
@@ -132,7 +137,8 @@ def test_a_target_error_sets_the_photons(method, device):
     result = mcgpu.reflectance(
         [1, 20], 80, 0.8, probe=RINGS, rel_error=0.01, method=method, device=device
     )
-    assert 0.008 < (result.reflectance_se / result.reflectance).median() < 0.0105
+    least = 0.008 if method == "direct" else 0.006  # The scaled pilot is rougher, and aims lower.
+    assert least < (result.reflectance_se / result.reflectance).median() < 0.0105
 
 
 def test_auto_takes_the_cheapest_method_that_applies():

@@ -95,7 +95,7 @@ def test_the_derivative_by_each_layers_mua_is_the_finite_difference(device):
     for layer, change in enumerate([(3, 0), (0, 0.7)]):
         mua = np.array([12, 3]) + np.outer([-1, 1], change)
         cases = mcgpu.Cases(1.4, mua, [60, 40], 0.5, [0.01, np.inf])
-        plan = methods.plan(cases, RINGS, 2e7, method="direct")
+        plan = methods.plan(cases, RINGS, 1e7, method="direct")
         low, high = np.log(plan.combine(plan.results(device, None)).reflectance.values)
         expected = (low - high) / (2 * max(change))
         assert x.path_length.values[:, layer] == pytest.approx(expected, rel=0.015)

@@ -12,7 +12,7 @@ from numba import njit
 
 from mcgpu import Cases, Grid, Probe
 from mcgpu.transport import JOB, Experiment, cpu, tallies
-from mcgpu.transport.records import Uses
+from mcgpu.transport.records import Uses, Window
 from mcgpu.transport.scoring import UNIT
 
 CASES = Cases(1.4, [[1, 0.5]], 100, 0.8, [[0.02, 0.2]])
@@ -30,12 +30,12 @@ CASES = Cases(1.4, [[1, 0.5]], 100, 0.8, [[0.02, 0.2]])
     ids=lambda uses: uses.name,
 )
 def test_the_step_is_vectorised_in_float32(uses):
-    vector_pass = cpu._vector_pass
+    stride = cpu._stride
     compiled = njit(_nrt=False)(
-        lambda pool, n, scene, tally: vector_pass(pool, n, scene, tally, uses)
+        lambda pool, n, scene, window, tally: stride(pool, n, scene, window, tally, uses)
     )
-    scene = Experiment(CASES, Probe.rings(), 0).scene
-    compiled(np.zeros(1, np.int32), 0, scene, np.zeros(1, np.int64))
+    scene = Experiment(CASES, Probe.rings([0.1]), 0).scene
+    compiled(np.zeros(1, np.int32), 0, scene, Window(*scene.windows[0]), np.zeros(1, np.int64))
     assembly = compiled.inspect_asm(compiled.signatures[0])
     assert re.search(r"(sqrt|rsqrt|rsqrt14)ps", assembly)
     assert not re.search(r"(sqrt|rsqrt|rsqrt14|div)ss|(mul|add|div|sqrt)[sp]d", assembly)

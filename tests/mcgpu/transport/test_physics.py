@@ -69,7 +69,7 @@ def test_gegenbauer_is_henyey_greenstein_at_a_gamma_of_one_plus_g():
 def test_a_rotation_turns_by_theta_evenly_about_the_old_direction(uz, azimuth, bend):
     old = f32([np.sqrt(1 - uz**2) * np.cos(azimuth), np.sqrt(1 - uz**2) * np.sin(azimuth), uz])
     phis = np.linspace(-np.pi, np.pi, 12, endpoint=False, dtype=f32)
-    new = np.array([physics.rotate(*old, f32(bend), phi) for phi in phis])
+    new = (1 - bend) * old + np.array([physics.deflection(*old, f32(bend), phi) for phi in phis])
     assert np.linalg.norm(new, axis=1) == pytest.approx(1, abs=2e-5)
     assert new @ old == pytest.approx(1 - bend, abs=2e-5)
     assert new.mean(axis=0) == pytest.approx((1 - bend) * old, abs=2e-5)
@@ -92,7 +92,7 @@ def draws(photon, run, photons, steps):
     for number in range(photons):
         random.start_stream(photon[0], run[0], number)
         for step in range(steps):
-            out[number, step] = random.two_uniforms_and_an_angle(photon[0])
+            out[number, step] = random.draws_for_a_step(photon[0])[:3]
     return out
 
 

@@ -10,8 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from mcgpu.model import Beam, Probe
-from mcgpu.model.probe import LAYOUTS
+from mcgpu.model.probe import LAYOUTS, Beam, Probe
 
 COLUMNS = 1024
 _SHELLS = 128
@@ -21,16 +20,16 @@ _GAUSSIAN_REACH = 2.7  # in 1/e² radii; 5e-7 of the power lies beyond
 @lru_cache(maxsize=16)
 def radial_response(probe: Probe, source: Beam) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each detector's inner and outer radius, and its response in even columns between them."""
-    sdd, half = np.array(probe.sdd), probe.width / 2
+    nearest, farthest = probe.annuli
     reach = source.diameter / 2 * (_GAUSSIAN_REACH if source.profile == "gaussian" else 1)
-    inner, outer = np.maximum(sdd - half - reach, 0), sdd + half + reach
-    response = np.empty((len(sdd), COLUMNS))
-    for index, distance in enumerate(sdd):
+    inner, outer = np.maximum(nearest - reach, 0), farthest + reach
+    response = np.empty((len(probe.sdd), COLUMNS))
+    for index, distance in enumerate(probe.sdd):
         edges = np.linspace(inner[index], outer[index], COLUMNS + 1)
         if source.profile == "pencil":
             response[index] = _covered(probe, distance, edges)
             continue
-        shells = np.linspace(max(distance - half, 0), distance + half, _SHELLS + 1)
+        shells = np.linspace(nearest[index], farthest[index], _SHELLS + 1)
         within = _chance_within(source, shells, (edges[1:, None] + edges[:-1, None]) / 2)
         response[index] = np.diff(within) @ _covered(probe, distance, shells)
     return inner, outer, response
@@ -38,7 +37,7 @@ def radial_response(probe: Probe, source: Beam) -> tuple[np.ndarray, np.ndarray,
 
 def _covered(probe: Probe, distance: float, edges: np.ndarray) -> np.ndarray:
     """The part of each annulus about the source's centre that the detector covers."""
-    if probe.kind == "rings":
+    if probe.kind != "fibres":
         return np.ones(len(edges) - 1)
     area = LAYOUTS[probe.layout] * _lens(edges, probe.width / 2, np.array(distance))
     return np.diff(area) / np.diff(np.pi * edges**2)
