@@ -1,6 +1,6 @@
-"""Photons and steps a second, beside other programs on the same machine in the same run.
+"""Photons and steps a second with all of MCML's outputs, beside other programs in the same run.
 
-python benchmarks/transport.py --device cpu --mcml PATH --pyxopto PYTHON
+python benchmarks/transport.py --device cpu --mcml PATH
 python benchmarks/transport.py --device cuda --gpumcml PATH [PATH ...] --pmcx
 """
 
@@ -15,7 +15,6 @@ import time
 from pathlib import Path
 from unittest import mock
 
-import numpy as np
 from timing import best_time
 
 import mcgpu
@@ -23,7 +22,6 @@ from mcgpu.devices import describe, resolve
 
 INF = math.inf
 PEERS = Path(__file__).parent / "peers"
-RINGS = mcgpu.Probe.rings(np.arange(0.14, 0.35, 0.02))
 # Layers as (n, mua, mus, g, thickness), and the grid. Those after the first four were not tuned on.
 CASES = {
     "half-space (1, 200, 0.9)": ([(1.33, 1, 200, 0.9, INF)], (0.01, 0.01, 100, 100, 30)),
@@ -72,12 +70,12 @@ def rate(simulate, seconds):
     return photons / best_time(lambda: simulate(photons), 2)[0], photons
 
 
-def run_peer(binary, layers, grid, counts):
+def run_peer(binary, layers, grid, counts, n_above=1.0):
     """Run an MCML-like program on one run for each count. Returns what it printed."""
     stack = "".join(f"{n} {a} {s} {g} {min(d, 1e8)}\n" for n, a, s, g, d in layers)
     shape = "{} {}\n{} {} {}".format(*grid)
     runs = [
-        f"out{index}.mco A\n{count}\n{shape}\n{len(layers)}\n1.0\n{stack}1.0\n"
+        f"out{index}.mco A\n{count}\n{shape}\n{len(layers)}\n{n_above}\n{stack}1.0\n"
         for index, count in enumerate(counts)
     ]
     binary = Path(binary).resolve()
@@ -88,10 +86,14 @@ def run_peer(binary, layers, grid, counts):
     return done.stdout.decode()
 
 
-def mcml_rate(binary, layers, grid, seconds):
+def mcml_rate(binary, layers, grid, seconds, n_above=1.0):
     """Less the time to start and to write the output."""
-    idle, _ = best_time(lambda: run_peer(binary, layers, grid, [1]), 2)
-    speed, photons = rate(lambda count: run_peer(binary, layers, grid, [count]), seconds + 8 * idle)
+
+    def simulate(count):
+        return run_peer(binary, layers, grid, [count], n_above)
+
+    idle, _ = best_time(lambda: simulate(1), 2)
+    speed, photons = rate(simulate, seconds + 8 * idle)
     return photons / (photons / speed - idle)
 
 
@@ -142,38 +144,28 @@ def vector_width():
     return f"{get_host_cpu_name()}, {width}-bit vectors"
 
 
-def measure(name, options, device, scoring):
+def measure(name, options, device):
     layers, grid = CASES[name]
     tissue = mcgpu.Tissue([mcgpu.Layer(*layer) for layer in layers])
     seconds = 0.3 if options.quick else 1.0
 
     def ours(threads):
-        where = {"device": device, "threads": threads}
-        if scoring == "everything":
-            return lambda n: mcgpu.simulate(tissue, None, mcgpu.Grid(*grid), n, **where)
-        n, mua, mus, g, _ = layers[0]
-        return lambda count: mcgpu.reflectance(
-            mua, mus, g, n, probe=RINGS, photons=count, method="direct", **where
-        )
+        where = {"device": device, "threads": threads, "progress": False}
+        return lambda count: mcgpu.simulate(tissue, None, mcgpu.Grid(*grid), count, **where)
 
     speed, photons = rate(ours(1), seconds)
     counted = mcgpu.simulate(tissue, photons=photons // 4, device=device)
     steps = counted.steps / counted.photons
-    row = f"{name:27} {scoring:11} {steps:6.0f} {speed:10.3g} {speed * steps:10.3g}"
+    row = f"{name:27} {steps:6.0f} {speed:10.3g} {speed * steps:10.3g}"
     peers = {}
     if device == "cpu":
         row += f"  2 threads {rate(ours(2), seconds)[0] / speed:.2f}x"
     if options.mcml:
         peers["MCML"] = mcml_rate(options.mcml, layers, grid, seconds)
-    if options.pyxopto and scoring == "reflectance":
-        command = [options.pyxopto, PEERS / "run_pyxopto.py", "speed", str(photons // 2)]
-        printed = subprocess.run(command, check=True, capture_output=True).stdout
-        peers["PyXOpto (all cores each)"] = float(printed) * speed / rate(ours(None), seconds)[0]
-    if scoring == "everything":
-        for binary in options.gpumcml:
-            peers[Path(binary).name] = gpumcml_rate(binary, layers, grid, photons // 2)
-        if options.pmcx:
-            peers["pmcx"] = pmcx_rate(layers, grid, seconds)
+    for binary in options.gpumcml:
+        peers[Path(binary).name] = gpumcml_rate(binary, layers, grid, photons // 2)
+    if options.pmcx:
+        peers["pmcx"] = pmcx_rate(layers, grid, seconds)
     return row + "".join(f"  {speed / theirs:.2f}x {peer}" for peer, theirs in peers.items())
 
 
@@ -182,16 +174,15 @@ def main():
     parser.add_argument("--device", default="auto")
     parser.add_argument("--quick", action="store_true", help="shorter runs of the first 4 cases")
     parser.add_argument("--mcml", help="the binary of C MCML")
-    parser.add_argument("--pyxopto", help="a Python interpreter that has PyXOpto")
     parser.add_argument("--gpumcml", nargs="+", default=[], help="binaries of GPU-MCML")
     parser.add_argument("--pmcx", action="store_true", help="time the installed pmcx too")
     options = parser.parse_args()
     device = resolve(options.device)
     names = list(CASES)[: 4 if options.quick else None]
     print(describe(device, 1), vector_width() if device == "cpu" else "")
-    print(f"{'case':27} {'scoring':11} {'steps':>6} {'photons/s':>10} {'steps/s':>10}  ratios")
-    for name, scoring in [(names[0], "reflectance"), *((name, "everything") for name in names)]:
-        print(measure(name, options, device, scoring), flush=True)
+    print(f"{'case':27} {'steps':>6} {'photons/s':>10} {'steps/s':>10}  ratios")
+    for name in names:
+        print(measure(name, options, device), flush=True)
     for name, (layers, photons) in LAUNCHES.items() if device == "cuda" else ():
         print(f"longest launch, {name}: {longest_launch(layers, photons) * 1e3:.0f} ms", flush=True)
 

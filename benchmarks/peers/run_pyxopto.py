@@ -1,6 +1,7 @@
-"""Time PyXOpto on the half-space, and find its reflectance under a steel probe.
+"""Time PyXOpto on a half-space, and find its reflectance under a steel probe.
 
-    python run_pyxopto.py speed|steel PHOTONS
+    python run_pyxopto.py speed PHOTONS "[n, mua, mus, g]"
+    python run_pyxopto.py steel PHOTONS
 
 It needs an interpreter that has PyXOpto, and prints JSON. Units here are SI.
 """
@@ -14,16 +15,17 @@ from xopto.mcml import mc
 from xopto.mcml.mcutil.fiber import MultimodeFiber
 
 
-def half_space(n, mua, mus, g):
+def half_space(n, mua, mus, g, n_above=1):
     def layer(n, mua, mus):
         return mc.mclayer.Layer(d=1.0, n=n, mua=100 * mua, mus=100 * mus, pf=mc.mcpf.Hg(g))
 
-    return mc.mclayer.Layers([layer(1, 0, 0), layer(n, mua, mus), layer(1, 0, 0)])
+    return mc.mclayer.Layers([layer(n_above, 0, 0), layer(n, mua, mus), layer(1, 0, 0)])
 
 
-def speed(photons):
+def speed(photons, medium):
+    """Photons a second, under silica."""
     rings = mc.mcdetector.Detectors(top=mc.mcdetector.Radial(mc.mcdetector.Axis(13e-4, 35e-4, 11)))
-    simulator = mc.Mc(half_space(1.33, 1, 200, 0.9), mc.mcsource.Line(), rings)
+    simulator = mc.Mc(half_space(*medium, 1.452), mc.mcsource.Line(), rings)
     simulator.run(1000)
     start = time.perf_counter()
     simulator.run(photons)
@@ -43,4 +45,8 @@ def steel_probe(photons):
 
 
 if __name__ == "__main__":
-    print(json.dumps({"speed": speed, "steel": steel_probe}[sys.argv[1]](int(sys.argv[2]))))
+    print(
+        json.dumps(
+            {"speed": speed, "steel": steel_probe}[sys.argv[1]](*map(json.loads, sys.argv[2:]))
+        )
+    )

@@ -20,7 +20,7 @@ from numba.extending import intrinsic
 from mcgpu.jit import cpu_kernel, portable
 from mcgpu.transport.experiment import Experiment
 from mcgpu.transport.importance import weigh
-from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
+from mcgpu.transport.photon import attend, draw, launch, look_up_bend, step, waits
 from mcgpu.transport.primitives import add, record_view
 from mcgpu.transport.records import PHOTON, Scene, Scratch, Uses, Window
 from mcgpu.transport.scoring import deposit, in_units
@@ -63,6 +63,9 @@ def _set_bits(typing_context: Any, pool: Any, start: Any) -> Any:
 def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> None:
     """Whole vectors only, so that no photon meets a scalar remainder that rounds differently."""
     setup = scene.setup
+    for start in range(0, live, _VECTORS):
+        for lane in range(_VECTORS):
+            draw(_photon(pool, start + lane), uses)
     if uses.tabulated:
         for lane in range(live):
             look_up_bend(_photon(pool, lane), scene.phases)

@@ -16,7 +16,7 @@ from mcgpu.jit import cuda_kernel, portable
 from mcgpu.transport.cuda_primitives import cuda
 from mcgpu.transport.experiment import Experiment
 from mcgpu.transport.importance import weigh
-from mcgpu.transport.photon import attend, launch, look_up_bend, step, waits
+from mcgpu.transport.photon import attend, draw, launch, look_up_bend, step, waits
 from mcgpu.transport.primitives import add, clock, record_view, votes
 from mcgpu.transport.records import PHOTON, Scene, Scratch, Uses, lasting_fields
 from mcgpu.transport.scoring import deposit, in_units
@@ -83,6 +83,7 @@ def _step(p: Any, scene: Scene, cells: Any, origin: int, kept: Kept, uses: Uses)
             add(cells, cell, held)
             held = int64(0)
         cell, held = here, held + in_units(p.deposit)
+    draw(p, uses)
     if uses.tabulated:
         look_up_bend(p, scene.phases)
     step(p, uses)

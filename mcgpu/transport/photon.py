@@ -69,8 +69,6 @@ def launch(p: Any, number: int, scene: Scene, scratch: Scratch, uses: Uses) -> N
         p.pull_x, p.pull_y, p.pull_z, p.odds = ZERO, ZERO, ZERO, ONE
         p.octaves, p.banked, p.copies = 0, 0, 0
         p.first_hit, p.last_hit = scoring.NO_HITS
-    if uses.tabulated:
-        p.quantile = uniform(p)
     if uses.depth:
         p.deepest = p.z
     if uses.paths or uses.variants:
@@ -80,40 +78,47 @@ def launch(p: Any, number: int, scene: Scene, scratch: Scratch, uses: Uses) -> N
 
 
 @portable
+def draw(p: Any, uses: Uses) -> None:
+    """The chance in a photon's next step. It does not depend on where the photon is."""
+    u_bend, u_flight, phi, p.toss = draws_for_a_step(p)
+    p.flight = optical_depth(u_flight)
+    p.sin_phi, p.cos_phi = sincos(phi)
+    bend = henyey_greenstein(p.g, u_bend)
+    if uses.gamma:
+        with_gamma = gegenbauer(p.floor, p.power, p.scale, u_bend)
+        bend = with_gamma if p.scale > ZERO else bend
+    if uses.tabulated:
+        bend = bend if p.phase < 0 else u_bend
+    p.bend = bend
+
+
+@portable
+def look_up_bend(p: Any, phases: Any) -> None:
+    """After ``draw``, with tabulated phase functions. Apart, so that the rest still vectorises."""
+    if p.phase >= 0:
+        position = p.bend * float32(QUANTILES)
+        row, column = uint32(p.phase), uint32(position)
+        low, high = phases[row, column], phases[row, uint32(column + 1)]
+        p.bend = low + (position - float32(column)) * (high - low)
+
+
+@portable
 def step(p: Any, uses: Uses) -> None:
-    """One collision and the flight after it, which may overshoot the layer.
+    """The collision that was drawn and the flight after it, which may overshoot the layer.
 
     Under a weight window photons take several steps at a time, and one that waits sits them out.
     """
     moves = uses.totals | (not waits(p))
     if uses.depth:  # Before the flight, since an overshoot is taken back.
         p.deepest = max(p.deepest, min(p.z, p.bottom))
-    u_bend, u_flight, phi, u_side = draws_for_a_step(p)
-    if uses.tabulated:  # The look-up needs its random number a step ahead.
-        u_bend, p.quantile = p.quantile, u_bend
-    bend, looked_up = henyey_greenstein(p.g, u_bend), p.bend
-    if uses.gamma:
-        with_gamma = gegenbauer(p.floor, p.power, p.scale, u_bend)
-        bend = with_gamma if p.scale > ZERO else bend
-    if uses.tabulated:
-        bend = bend if p.phase < 0 else looked_up
-    bend = bend if moves else ZERO
-    dx, dy, dz = deflection(p.ux, p.uy, p.uz, bend, phi)
-    side = ONE if uses.totals else importance.choose_side(p, dx, dy, dz, u_side)
+    bend, distance = p.bend, p.flight * p.mfp
+    bend, distance = (bend, distance) if moves else (ZERO, ZERO)
+    dx, dy, dz = deflection(p.ux, p.uy, p.uz, bend, p.sin_phi, p.cos_phi)
+    side = ONE if uses.totals else importance.choose_side(p, dx, dy, dz, p.toss)
     keep = ONE - bend
     p.ux, p.uy, p.uz = keep * p.ux + side * dx, keep * p.uy + side * dy, keep * p.uz + side * dz
-    distance = optical_depth(u_flight) * p.mfp
-    _move(p, distance if moves else ZERO, uses)
+    _move(p, distance, uses)
     p.left = int32(p.left - int32(moves))
-
-
-@portable
-def look_up_bend(p: Any, phases: Any) -> None:
-    """Before a step, with tabulated phase functions. Apart, so that ``step`` still vectorises."""
-    position = p.quantile * float32(QUANTILES)
-    row, column = uint32(max(p.phase, 0)), uint32(position)
-    low, high = phases[row, column], phases[row, uint32(column + 1)]
-    p.bend = low + (position - float32(column)) * (high - low)
 
 
 @portable

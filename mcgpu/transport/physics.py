@@ -9,7 +9,7 @@ import math
 from numba import float32
 
 from mcgpu.jit import portable
-from mcgpu.transport.primitives import exp2, log2, sincos
+from mcgpu.transport.primitives import exp2, log2
 
 ZERO, ONE, TWO = float32(0), float32(1), float32(2)
 LN2 = float32(math.log(2))
@@ -36,14 +36,13 @@ def gegenbauer(floor: float, power: float, scale: float, u: float) -> float:
 
 @portable
 def deflection(
-    ux: float, uy: float, uz: float, bend: float, phi: float
+    ux: float, uy: float, uz: float, bend: float, sin_phi: float, cos_phi: float
 ) -> tuple[float, float, float]:
     """The part of the new direction that is across the old, for 1 - cos θ = bend and azimuth phi.
 
     The azimuth is measured in the frame of Duff and others (JCGT 6, 2017), which has no pole.
     """
     sin_theta = math.sqrt(abs(bend * (TWO - bend)))
-    sin_phi, cos_phi = sincos(phi)
     px, py = sin_theta * cos_phi, sin_theta * sin_phi
     along = ux * px + uy * py
     back = along / (ONE + abs(uz))

@@ -13,7 +13,7 @@ def _record(**names_by_type: str) -> np.dtype:
 
 PHOTON = _record(
     f4="""x y z ux uy uz mfp g top bottom fade spare weight path deepest
-          absorb dose deposit bend quantile  floor power scale
+          absorb dose deposit bend sin_phi cos_phi flight toss  floor power scale
           level travelled odds pull_x pull_y pull_z  counted slack drift pace""",
     u4="s0 s1 s2 s3  layer run cell banked  job slot first_low first_high",
     i4="left granted age phase  octaves copies first_hit last_hit  waits alive next stop",
@@ -149,9 +149,9 @@ def lasting_fields(uses: Uses) -> list[str]:
         "path": uses.paths or uses.variants or uses.histogram,
         "deepest": uses.depth,
         "absorb dose": uses.grid,
-        "quantile phase": uses.tabulated,
+        "phase": uses.tabulated,
         "floor power scale": uses.gamma,
-        "spare deposit cell bend slot waits": False,
+        "spare deposit cell bend sin_phi cos_phi flight toss slot waits": False,
     }
     unused = " ".join(names for names, used in optional.items() if not used).split()
     return [name for name in PHOTON.names or () if name not in unused]
