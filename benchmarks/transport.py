@@ -110,6 +110,19 @@ def pmcx_rate(layers, grid, seconds):
     return float(re.findall(r"photons/s: (\S+)", printed)[-1])
 
 
+def seconds_to_an_error(device):
+    """For 0.1% at the median of the paper's rings, in the first half-space."""
+    rings = mcgpu.Probe.rings([0.14 + 0.02 * i for i in range(11)], n_above=1.452)
+    options = {"probe": rings, "method": "direct", "device": device, "threads": 1}
+
+    def simulate(count):
+        return mcgpu.reflectance(1, 200, 0.9, photons=count, progress=False, **options)
+
+    speed, photons = rate(simulate, 1.0)
+    found = simulate(photons)
+    return photons / speed * float((found.reflectance_se / found.reflectance).median() / 1e-3) ** 2
+
+
 def longest_launch(layers, photons):
     """In seconds. A card that drives a display is frozen for that long."""
     from mcgpu.transport import cuda
@@ -183,6 +196,7 @@ def main():
     print(f"{'case':27} {'steps':>6} {'photons/s':>10} {'steps/s':>10}  ratios")
     for name in names:
         print(measure(name, options, device), flush=True)
+    print(f"reflectance to 0.1%: {seconds_to_an_error(device):.3g} s", flush=True)
     for name, (layers, photons) in LAUNCHES.items() if device == "cuda" else ():
         print(f"longest launch, {name}: {longest_launch(layers, photons) * 1e3:.0f} ms", flush=True)
 

@@ -18,7 +18,7 @@ _WIDE = 5
 """Roulette costs a detector that collects all of the light so many times more."""
 _STEERED = 1.7
 """What steering and the boost gain at a detector many transport mean free paths away."""
-_BOOST = BOOST + 0.7
+_BOOST = BOOST + 0.3
 """A hit is cheaper to add to a histogram than to share out among detectors."""
 
 

@@ -44,8 +44,9 @@ def reflectance(
     """The reflectance of homogeneous half-spaces, in 1/cm², as (case, sdd).
 
     ``mua`` and ``mus`` in 1/cm, ``g``, ``n`` and ``gamma`` are numbers or 1-D arrays; ``g`` may be
-    a ``Phase``. ``reflectance_se`` is the statistical error, and ``reflectance_bias`` bounds the
-    rest. The other arguments are those of ``plan``.
+    a ``Phase``. ``reflectance_se`` is the statistical error, or an upper bound where nothing was
+    seen, and ``reflectance_bias`` bounds the rest.
+    The other arguments are those of ``plan``.
     """
     cases = Cases.half_spaces(mua, mus, g, n, gamma)
     device = resolve(device)
@@ -68,9 +69,10 @@ def plan(
 ) -> Plan:
     """Decide how to simulate some cases.
 
-    ``"direct"`` gives each case its own ``photons`` (10⁷ by default). ``"reweighted"`` shares
-    them between cases that differ only in mua, and ``"scaled"`` between all homogeneous
-    half-spaces, at no less precision. ``"auto"`` takes the method that needs the fewest steps.
+    Every detector is at least as precise as with so many ``photons`` in MCML (10⁷ by default).
+    ``"direct"`` gives each case its own run. ``"reweighted"`` shares one between cases that differ
+    only in mua, and ``"scaled"`` a few between all homogeneous half-spaces. ``"auto"`` takes the
+    method that needs the fewest steps.
 
     With ``rel_error``, a pilot on ``device`` finds how many photons bring the median relative
     error of each run's cases and distances down to it. ``photons`` is then a limit (10⁹).

@@ -47,9 +47,9 @@ class Plan(ABC):
     method: str
     experiment: Experiment
     counts: np.ndarray
-    """The photons in each of the experiment's runs."""
+    """The photons launched in each of the experiment's runs."""
     photons: np.ndarray
-    """For each case, the size of the direct run that it is at least as precise as."""
+    """For each case, the number of MCML's photons that it is at least as precise as."""
 
     def __init__(self, cases: Cases, probe: Probe, seed: int) -> None:
         self.cases, self.probe, self.seed = cases, probe, seed

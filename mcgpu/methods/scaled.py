@@ -2,7 +2,7 @@
 
 A run at reduced scattering 1 counts its photons by exit radius r and path length L. For a case,
 lengths shrink by its reduced scattering, and a path gets the weight exp(-mua L). That is exact.
-Interpolating in g, binning and the limit on L are not, and their bounds add up to the bias.
+Interpolating in g and binning are not, and their bounds add up to the bias.
 """
 
 import math

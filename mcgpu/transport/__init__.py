@@ -1,6 +1,7 @@
 """MCML's light transport, written once and driven by a scheduler for each device.
 
 Read it in this order: ``experiment``, ``cpu`` or ``cuda``, ``photon``, ``physics``, ``scoring``.
+Importance sampling is in ``windows``, ``importance`` and ``family``.
 """
 
 from collections.abc import Iterator

@@ -40,7 +40,7 @@ def family_steps(route: Route, window: np.ndarray) -> np.ndarray:
     walk = 1 / (1 / reach + route.rate / 2 + 1 / np.maximum(route.depth, 1e-20)) / route.length
     spread = np.log2(1 + far**2 / window["blur2"]) - 1.6 * window["handicap"]
     growth = 0.23 * window["boost"] + 0.39 * spread * route.albedo + 0.95 * (route.albedo - 1)
-    return OVERHEAD / 2 + (33 + 7 * np.minimum(route.steps, 1e4)) * walk**0.55 * 2**growth
+    return OVERHEAD / 2 + (38 + 8 * np.minimum(route.steps, 1e4)) * walk**0.55 * 2**growth
 
 
 def family_worth(route: Route, window: np.ndarray, aim: Aim) -> np.ndarray:
@@ -51,8 +51,8 @@ def family_worth(route: Route, window: np.ndarray, aim: Aim) -> np.ndarray:
     thick = np.minimum(route.depth / (4 * route.length), 1)
     diffusive = route.albedo * route.counted * thick * route.length / route.blur
     apart = window["near"] / (window["near"] + 0.2 * np.sqrt(window["blur2"]))
-    cone = window["boost"] - aim.boost
-    steered = apart * (1 - 1 / np.maximum(route.steps, 1)) * (0.35 + 0.55 * cone)
-    split = 0.9 * window["attenuation"] * window["near"]
-    roulette = 1.3 - 0.7 * np.maximum(apart, np.minimum(cone, 1))
+    cone = np.maximum(window["boost"] - aim.boost, 0)
+    steered = apart * (1 - 1 / np.maximum(route.steps, 1)) * (0.8 + 0.7 * cone)
+    split = 0.9 * route.absorbed * window["attenuation"] * window["near"]
+    roulette = 1.45 - 0.7 * np.maximum(apart, np.minimum(cone, 1))
     return 2 ** np.minimum(diffusive * (steered + split) - roulette, np.log2(MOST_WORTH))

@@ -61,19 +61,23 @@ def _set_bits(typing_context: Any, pool: Any, start: Any) -> Any:
 
 @portable
 def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> None:
-    """Whole vectors only, so that no photon meets a scalar remainder that rounds differently."""
+    """Whole vectors only, so that no photon meets a scalar remainder that rounds differently.
+
+    The work is cut into loops whose values each fit the 16 registers of AVX2.
+    """
     setup = scene.setup
     for start in range(0, live, _VECTORS):
         for lane in range(_VECTORS):
             draw(_photon(pool, start + lane), uses)
+    for start in range(0, live if uses.grid else 0, _VECTORS):
+        for lane in range(_VECTORS):
+            deposit(_photon(pool, start + lane), setup)
     if uses.tabulated:
         for lane in range(live):
             look_up_bend(_photon(pool, lane), scene.phases)
     for start in range(0, live, _VECTORS):
         for lane in range(_VECTORS):
             p = _photon(pool, start + lane)
-            if uses.grid:
-                deposit(p, setup)
             step(p, uses)
             if uses.totals:
                 p.waits = int32(waits(p))

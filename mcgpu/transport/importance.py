@@ -16,7 +16,7 @@ from mcgpu.transport.primitives import from_bits, log2, to_bits
 from mcgpu.transport.records import Uses
 
 # These were chosen together with the numbers in ``windows``.
-HALF_WIDTH = float32(1.8)
+HALF_WIDTH = float32(1.35)
 MAX_OCTAVES = float32(6)
 """The most by which one split or roulette changes a weight."""
 CROWD = float32(5)
@@ -24,14 +24,19 @@ CROWD = float32(5)
 not for weights above 1. That also bounds the work where the importance is too steep."""
 FALL = float32(0.35)
 """The further power of the squared range by which importance falls beyond the detectors."""
+LOST, LAST_FALL = float32(3), float32(1.25)
+"""The whole power, from so many octaves further out. Without absorption, time has a finite mean
+above a power of 1/2, and the variance is finite below 3/2."""
 RAMP = float32(1 / 3)
 """The boost at the surface sets in over the inverse of this many transport mean free paths."""
 FLATTEN = float32(0.35)
 """How far a run goes towards giving its dimmest absorption the precision of its brightest."""
 TAPER = float32(1.2)
 """The power of its path, and of its way back, by which a scaled run thins out a photon."""
+VERTICAL = float32(1.4)
+"""Near the surface, heading up or down counts for so much more than diffusion theory says."""
 MAX_LEAN = float32(0.7)
-TO_AIM, TO_FAR, UPWARD = float32(2 * 1.3), float32(0.6) * LN2, float32(2 * 1.3) * LN2 * RAMP
+TO_AIM, TO_FAR, UPWARD = float32(2 * 1.5), float32(0.5) * LN2, float32(2 * 1.3) * LN2 * RAMP
 """Each term's derivative, times the part of it that photons are steered by."""
 TINY = float32(1e-20)
 
@@ -69,7 +74,7 @@ def _importance(p: Any, steps: float, window: Any, uses: Uses) -> float:
     """The chance to reach a detector, over that at the source. It also sets the photon's pull."""
     # Where the photon will be, on average, once it has forgotten its direction.
     x, y = p.x + p.drift * p.ux, p.y + p.drift * p.uy
-    height = window.surface - p.z - p.drift * p.uz
+    height = window.surface - p.z - VERTICAL * p.drift * p.uz
     depth = max(-height, ZERO)
     along, aside = math.sqrt(x * x + y * y), ZERO
     cos, sin = x * _inverse(along), y * _inverse(along)
@@ -83,7 +88,9 @@ def _importance(p: Any, steps: float, window: Any, uses: Uses) -> float:
     aim = min(max(range2 / max(along, TINY), window.near), window.far)
     gap2 = (aim - along) * (aim - along) + off2 + window.blur2
     octaves = window.focus * (_log2(aim * aim + window.blur2) - _log2(gap2))
-    octaves -= FALL * max(_log2(range2 * window.per_far2), ZERO)
+    beyond = _log2(range2 * window.per_far2)
+    octaves -= FALL * max(beyond, ZERO)
+    octaves -= (LAST_FALL - FALL - window.focus) * max(beyond - LOST, ZERO)
     octaves -= window.handicap * (ONE - window.blur2 * _inverse(range2))
 
     # Light is absorbed: an exponential of the way that is left to the farthest detector.

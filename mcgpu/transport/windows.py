@@ -25,12 +25,14 @@ FOCUS, _FOCUS_IN_LINE = 0.46, 0.86
 """The power of the squared gap to a detector. A row of cores is a smaller target than rings."""
 _STEEPNESS = 0.76
 """Of the attenuation. All of it would serve the farthest detector alone."""
-BOOST, _BOOST_BY_CONE = 1.1, 0.6
+BOOST, _BOOST_BY_CONE = 1.55, 0.5
 """Octaves for a photon that is leaving, and more for each octave that a fibre's cone rejects."""
-START, _HANDICAP = 0.4, 0.55
+START, _HANDICAP = 0.9, 0.65
 """Octaves at launch; and the part of a far detector's advantage that goes to one at the source."""
-_STRIDE, _LEAST_STRIDE, _MOST_STRIDE = 0.3, 1.8, 16
+_STRIDE, _LEAST_STRIDE, _MOST_STRIDE = 0.35, 1.6, 16
 """Steps between checks: this part of those in a transport mean free path, and a few more."""
+_THIN = 3
+"""Transport mean free paths, below which a slab gets less of the focus and the boost."""
 _HOP = 2
 """Light crosses a clear layer over about this many times its thickness."""
 _PLAUSIBLE = 3
@@ -44,7 +46,8 @@ class Aim(NamedTuple):
 
     The nearest and the farthest detector start at the radii ``near`` and ``far``. The farthest
     ends at ``edge``, and ``size`` is the finest detail of any. Each layer's mua will be raised by
-    up to ``most``. Paths matter less and less from ``usual`` to ``longest``.
+    up to ``most``. Paths matter less and less from ``usual`` to ``longest``. The last two
+    fields replace the constants of those names.
     """
 
     near: Any
@@ -62,9 +65,8 @@ class Aim(NamedTuple):
         inner, outer, _ = radial_response(probe, Beam())
         spread, quarter = probe.source.diameter / 4, (outer - inner) / 4
         inner = np.maximum(np.where(inner > 0, inner + quarter, 0) - spread, 0)
-        return cls(
-            inner.min(), inner.max(), (outer - quarter).max() + spread, quarter.min() + spread
-        )
+        edge = (outer - quarter).max() + spread
+        return cls(inner.min(), inner.max(), edge, size=quarter.min() + spread)
 
 
 def attenuation(mua: Any, musp: Any) -> Any:
@@ -73,7 +75,13 @@ def attenuation(mua: Any, musp: Any) -> Any:
 
 
 class Route:
-    """How light best reaches a radius: down to a ``guide`` layer, along it, and up again."""
+    """How light best reaches the farthest detector: down to a layer, along it, and up again.
+
+    For each run, ``guide`` indexes that layer, and ``covers`` marks those above it. The guide has
+    the transport mean free path ``length``, of so many ``steps``, and the reduced ``albedo``.
+    ``blur`` is the longest such length on any plausible route, and ``rate`` the least attenuation.
+    ``depth`` is the thickness of all that scatters.
+    """
 
     def __init__(self, cases: Cases, aim: Aim) -> None:
         mua, musp = cases.mua, cases.mus * (1 - cases.g)
@@ -84,7 +92,7 @@ class Route:
         lengths[bulk] = transport[bulk]
         decay = attenuation(mua, musp)
         # A layer also leaks, as a slab does between boundaries extrapolated by two lengths each.
-        lateral = np.hypot(decay, np.pi / (thickness + 4 * lengths))
+        lateral = np.hypot(decay, np.pi / (thickness + 4 * lengths + _TINY))
         loss = lateral * np.reshape(aim.edge, (-1, 1)) + 2 * _above(decay * thickness)
         plausible = loss <= loss.min(axis=1, keepdims=True) + _PLAUSIBLE
         rank = np.where(plausible, -musp * thickness, loss)
@@ -96,6 +104,8 @@ class Route:
         self.rate = np.minimum(np.where(plausible, lateral, np.inf).min(axis=1), lateral[guide])
         # Where a clear layer carries light past the guide, absorption says less of its prospects.
         self.counted = np.clip((self.rate / (decay[guide] + _TINY)) ** 2, _LEAST_COUNTED, 1)
+        self.absorbed = np.minimum(decay[guide] / self.rate, 1)
+        """The part of the rate that is not leakage."""
         self.covers = np.arange(mua.shape[1]) < guide[1][:, None]
         toll = np.maximum(decay - decay[guide][:, None], 0) * thickness * self.covers
         self.toll = np.minimum(toll.sum(axis=1) / LN2, FINEST / 2)
@@ -120,11 +130,13 @@ def choose(cases: Cases, probe: Probe, aim: Aim, route: Route, layers: np.ndarra
     w["per_far2"], w["rounding2"] = 1 / (aim.far**2 + blur2), blur2 / 4
     w["way"] = np.sqrt(aim.far**2 + blur2 / 4)
     w["in_line"] = in_line = probe.face is not None and probe.layout == "linear"
-    w["focus"] = _FOCUS_IN_LINE if in_line else FOCUS
+    # In a thin slab, light returns from the far side whichever way it is heading.
+    trusted = np.minimum(route.depth / (_THIN * route.length), 1)
+    w["focus"] = trusted * (_FOCUS_IN_LINE if in_line else FOCUS)
     advantage = np.log2((aim.far**2 + blur2) / (aim.near**2 + blur2))
-    w["handicap"] = aim.handicap * advantage * blur2 / (aim.near**2 + blur2)
+    w["handicap"] = trusted * aim.handicap * advantage * blur2 / (aim.near**2 + blur2)
     accepted = 1.0 if probe.na is None else (probe.na / cases.n[:, 0]) ** 2
-    w["boost"] = aim.boost - _BOOST_BY_CONE * np.log2(accepted)
+    w["boost"] = trusted * (aim.boost - _BOOST_BY_CONE * np.log2(accepted))
     w["attenuation"] = _STEEPNESS * route.rate / LN2
     w["start"], w["finest"] = START + route.toll, FINEST
     w["stride"] = np.minimum(np.rint(_LEAST_STRIDE + _STRIDE * route.steps), _MOST_STRIDE)

@@ -43,6 +43,15 @@ on_gpu, on_cpu = (
 )
 gaps["depth"] = float(abs(on_gpu - on_cpu).fraction_within.fillna(1).max())
 
+# Under weight windows, rounding sends a whole family another way, so fewer digits agree.
+for method in ("reweighted", "scaled"):
+    on_gpu, on_cpu = (
+        mcgpu.reflectance([2, 9], 50, 0.5, probe=rings, photons=3000, method=method, device=device)
+        for device in ("cuda", "cpu")
+    )
+    for name in ("reflectance", "reflectance_se"):
+        gaps[f"{method} {name}"] = float(abs(on_gpu[name] / on_cpu[name] - 1).max())
+
 glass = mcgpu.Tissue([mcgpu.Layer(1.5, 0, 0, 0, 0.1)])
 cuda.TALLY_BYTES, OnDevice.reads = 2**28, 0  # One wave, whose desk is read after each launch.
 clear = mcgpu.simulate(glass, *arguments[1:3], 200_000, device="cuda", paths=True)

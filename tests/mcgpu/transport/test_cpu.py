@@ -1,44 +1,50 @@
+import json
 import os
 import re
 import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
-from llvmlite.binding import get_host_cpu_features
-from numba import njit
 
 from mcgpu import Cases, Grid, Probe
 from mcgpu.transport import JOB, Experiment, cpu, tallies
-from mcgpu.transport.records import Uses, Window
 from mcgpu.transport.scoring import UNIT
 
 CASES = Cases(1.4, [[1, 0.5]], 100, 0.8, [[0.02, 0.2]])
 
 
-@pytest.mark.skipif(not get_host_cpu_features().get("avx2"), reason="reads AVX2 or AVX-512 code")
-@pytest.mark.parametrize(
-    "uses",
-    [
-        Uses(),
-        Uses(histogram=True),
-        Uses(depth=True),
-        Uses(totals=True, grid=True, paths=True, tabulated=True),
-    ],
-    ids=lambda uses: uses.name,
-)
-def test_the_step_is_vectorised_in_float32(uses):
-    stride = cpu._stride
-    compiled = njit(_nrt=False)(
-        lambda pool, n, scene, window, tally: stride(pool, n, scene, window, tally, uses)
-    )
-    scene = Experiment(CASES, Probe.rings([0.1]), 0).scene
-    compiled(np.zeros(1, np.int32), 0, scene, Window(*scene.windows[0]), np.zeros(1, np.int64))
-    assembly = compiled.inspect_asm(compiled.signatures[0])
-    assert re.search(r"(sqrt|rsqrt|rsqrt14)ps", assembly)
-    assert not re.search(r"(sqrt|rsqrt|rsqrt14|div)ss|(mul|add|div|sqrt)[sp]d", assembly)
+X86_SCALAR = r"(sqrt|rsqrt|rsqrt14|div)ss|(mul|add|div|sqrt)[sp]d"
+X86_SPILL = r"mm\d+, -?\d*\(%r[sb]p\)"
+PATTERNS = {  # A vector's square root, a scalar root or quotient or any float64, and a spill.
+    "AVX-512": (r"sqrt\w*ps.*zmm", X86_SCALAR, X86_SPILL),
+    "AVX2": (r"sqrt\w*ps.*ymm", X86_SCALAR, X86_SPILL),
+    "NEON": (
+        r"sqrte?\s+v\d+\.4s",
+        r"f(sqrt|div)\s+s\d|f(mul|add|div|sqrt)\s+(d\d|v\d+\.2d)",
+        r"st[rp]\s+q\d+.*\[sp",
+    ),
+}
+
+
+def test_the_step_is_vectorised_in_float32_on_each_kind_of_processor():
+    script = Path(__file__).with_name("machine_code.py")
+    environment = os.environ | {"NUMBA_LOOP_VECTORIZE": "0", "NUMBA_SLP_VECTORIZE": "0"}
+    done = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    for target, kernels in json.loads(done.stdout).items():
+        vector, scalar, spill = PATTERNS[target]
+        for kernel, code in kernels.items():
+            assert not re.search(scalar, code), (target, kernel)
+            blocks = re.findall(r"^(\.LBB\w+):\n((?:\t.*\n)*?\t(?:j|b\.)\w+\t\1\n)", code, re.M)
+            loops = [body for _, body in blocks if body.count("\n") > 50]
+            assert any(re.search(vector, body) for body in loops), (target, kernel)
+            # The loops of draw and step. The window's check, once a stride, has too many values.
+            spills = sum(len(re.findall(spill, body)) for body in loops[:2])
+            assert len(loops) >= 2 and spills <= ("gamma" in kernel), (target, kernel)
 
 
 def test_a_tally_does_not_depend_on_threads_or_on_how_photons_are_cut(device):
