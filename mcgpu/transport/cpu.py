@@ -68,10 +68,10 @@ def _vector_pass(pool: Any, live: int, scene: Scene, tally: Any, uses: Uses) -> 
     setup = scene.setup
     for start in range(0, live, _VECTORS):
         for lane in range(_VECTORS):
-            draw(_photon(pool, start + lane), uses)
-    for start in range(0, live if uses.grid else 0, _VECTORS):
-        for lane in range(_VECTORS):
-            deposit(_photon(pool, start + lane), setup)
+            p = _photon(pool, start + lane)
+            if uses.grid:
+                deposit(p, setup)
+            draw(p, uses)
     if uses.tabulated:
         for lane in range(live):
             look_up_bend(_photon(pool, lane), scene.phases)

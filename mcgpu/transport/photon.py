@@ -39,6 +39,7 @@ _REVIVAL = float32(-math.log2(ROULETTE_CHANCE))
 FAINTEST = float32(44)
 """Takes the place of ``FADED`` under a weight window, which ends nearly all photons sooner."""
 MAX_STEPS = 2**24
+HUGE = float32(2**60)
 MAX_BOUNCES = 2**20
 
 
@@ -84,9 +85,10 @@ def draw(p: Any, uses: Uses) -> None:
     p.flight = optical_depth(u_flight)
     p.sin_phi, p.cos_phi = sincos(phi)
     bend = henyey_greenstein(p.g, u_bend)
-    if uses.gamma:
-        with_gamma = gegenbauer(p.floor, p.power, p.scale, u_bend)
-        bend = with_gamma if p.scale > ZERO else bend
+    if uses.gamma:  # A sum, one of whose terms is 0. With a choice, NEON's code would be scalar.
+        bend = gegenbauer(p.floor, p.power, p.scale, u_bend) + bend * (
+            ONE - min(p.scale * HUGE, ONE)
+        )
     if uses.tabulated:
         bend = bend if p.phase < 0 else u_bend
     p.bend = bend
