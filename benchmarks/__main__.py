@@ -24,7 +24,7 @@ SPECTRA = (
     "{varied}=np.linspace(*{ends}, {{n}}), **{others}).reflectance; "
     "d *= np.random.default_rng(0).normal(1, 0.01, d.shape); d.to_dataset().to_zarr('in.zarr')"
 )
-SKIN = "surrogate.two_layer(surrogate.recipes.SKIN_PROBE)"
+SKIN = "surrogate.two_layer(mcgpu.Probe.rings([0.04, 0.08, 0.14, 0.24], n_above=1.452))"
 
 
 class Feature(NamedTuple):
@@ -85,8 +85,7 @@ FEATURES = {
     "fit skin": Feature(
         200,
         "spectra",
-        "import surrogate.recipes; "
-        + SPECTRA.format(
+        SPECTRA.format(
             forward=SKIN,
             medium="inversion.Skin()",
             varied="so2",
@@ -94,7 +93,7 @@ FEATURES = {
             others="dict(blood_fraction=0.02, melanosome_fraction=0.05, musp500=35)",
         ),
         "",
-        "import xarray, surrogate.recipes; "
+        "import xarray; "
         f"inversion.fit(xarray.open_zarr('in.zarr').reflectance.load(), {SKIN}, inversion.Skin(), "
         "device='{device}')",
     ),

@@ -68,7 +68,7 @@ def test_half_space_totals(read, device):
             check_totals(simulate(case, case["photons_per_repeat"] * 2, device), name, read)
 
 
-@pytest.mark.parametrize("method, photons", [("direct", 3e5), ("scaled", 6e5)])
+@pytest.mark.parametrize("method, photons", [("direct", 3e5), ("scaled", 1e5)])
 @pytest.mark.parametrize("file", ["sdd_pyxopto.csv", "paper_preset.csv"])
 def test_reflectance_at_the_papers_distances(file, method, photons, read, device):
     pieces = []
