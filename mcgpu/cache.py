@@ -7,7 +7,6 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,16 +20,6 @@ ENGINE_VERSION = 2
 Raise it with any change to that; ``tests/mcgpu/test_engine_version.py`` fails until you do.
 Engine 1 is that of mcgpu 0.1 and 0.2, which named it by a hash.
 """
-
-
-@cache
-def source_digest(*folders: Path) -> str:
-    """A short hash of the Python source in ``folders``, which changes with any edit or upgrade."""
-    digest = hashlib.sha256()
-    for folder in folders:
-        for file in [folder] if folder.is_file() else sorted(folder.rglob("*.py")):
-            digest.update(file.read_bytes())
-    return digest.hexdigest()[:12]
 
 
 def cache_path(kind: str, key: dict[str, Any], suffix: str = "") -> Path:

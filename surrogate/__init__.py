@@ -3,6 +3,7 @@
 from mcgpu.namespace import lazy
 
 _EXPORTS = {
+    "KernelModel": "kernel.model",
     "Network": "network.network",
     "half_space": "on_demand",
     "load": "network.files",
@@ -10,6 +11,7 @@ _EXPORTS = {
     "study": "studies.running",
     "train": "training.fitting",
     "two_layer": "on_demand",
+    "why_not_covered": "kernel.domain",
 }
 
 __getattr__, __dir__, __all__ = lazy(__name__, _EXPORTS)

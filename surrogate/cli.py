@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     study.set_defaults(run=_study)
 
     rebuild = commands.add_parser("rebuild", help="simulate, train and check a shipped model anew")
-    rebuild.add_argument("name", choices=("paper-probe", "skin"))
+    rebuild.add_argument("name", choices=("kernel", "paper-probe"))
     rebuild.add_argument("folder", help="gets the campaigns and NAME.npz; a second run resumes")
     rebuild.add_argument("--effort", type=float, default=1, help="multiplies the photons")
     rebuild.add_argument("--device", choices=DEVICES, default="auto")
@@ -112,13 +112,17 @@ def _study(arguments: argparse.Namespace) -> None:
 
 
 def _rebuild(arguments: argparse.Namespace) -> None:
+    from surrogate.kernel.rebuild import rebuild
     from surrogate.network.files import save
-    from surrogate.recipes import shipped
+    from surrogate.recipes import paper_probe
 
-    recipe, folder = shipped(arguments.name).times(arguments.effort), Path(arguments.folder)
+    folder, effort, device = Path(arguments.folder), arguments.effort, arguments.device
     path = folder / f"{arguments.name}.npz"
     require_free([path])
-    save(recipe.build(folder, arguments.device, None, progress=True), path)
+    if arguments.name == "kernel":
+        save(rebuild(folder, effort, device), path)
+    else:
+        save(paper_probe().times(effort).build(folder, device, None, progress=True), path)
     print(f"Wrote {path}")
 
 

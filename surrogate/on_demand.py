@@ -1,12 +1,14 @@
-"""The network for a given probe: shipped, cached, or built when it is first asked for."""
+"""The network for a given probe: the shipped kernel, or else one that is built and cached."""
 
+import logging
 import tempfile
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from functools import cache as once
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from filelock import FileLock
 
 from mcgpu import cache
@@ -14,6 +16,10 @@ from mcgpu.devices import resolve
 from mcgpu.errors import InputError
 from mcgpu.model import Probe
 from surrogate import recipes
+from surrogate.kernel.domain import Domain, why_not_covered
+from surrogate.kernel.formula import FAT
+from surrogate.kernel.model import KernelModel
+from surrogate.kernel.network import Kernel
 from surrogate.network.files import SHIPPED, load, save
 from surrogate.network.network import Network
 
@@ -22,22 +28,49 @@ def half_space(
     probe: Probe,
     n: float = 1.33,
     *,
+    gamma: float | None = None,
     bounds: recipes.Bounds | None = None,
     effort: float = 1,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
     progress: bool = True,
-) -> Network:
+) -> KernelModel | Network:
     """A forward model of a homogeneous half-space, whose inputs are ``mua``, ``musp`` and ``g``.
 
-    The paper's probe gets the shipped network. Any other is built and cached as ``two_layer``
-    describes, for mua to 50 /cm, musp from 2 to 70 /cm and g from 0.8 to 0.95, less the corner
-    that is too dim to simulate.
+    Parameters
+    ----------
+    probe : mcgpu.Probe
+    n : float
+        The tissue's refractive index.
+    gamma : float, optional
+        (1 - g₂) / (1 - g), of a Gegenbauer phase function. By default it is Henyey-Greenstein.
+    bounds : dict, optional
+        From an input's name to its range, (low, high).
+    effort, seed : optional
+        Other values than the defaults build a network for this probe alone, even where the
+        shipped one would serve. ``effort`` multiplies its photons.
+    device, threads, progress : optional
+        For such a build.
+
+    Returns
+    -------
+    KernelModel or Network
+        The shipped network, at once. Where ``why_not_covered`` finds a reason, a ``Network`` is
+        simulated, trained and checked instead, which takes minutes, and kept in ``MCGPU_CACHE``.
+
+    Examples
+    --------
+    >>> probe = Probe.fibres([0.05, 0.1], core_diameter=0.02, na=0.22)
+    >>> half_space(probe, n=1.4).predict(mua=[0.1, 1, 10], mus=200, g=0.9).shape
+    (3, 2)
     """
+    reason = _why_build(effort, seed) or why_not_covered(probe, n, gamma=gamma, bounds=bounds)
+    if reason is None:
+        return _applied(probe, ("mua", "musp", "g"), {"n": n, "gamma": gamma}, bounds)
+    _require_plain(reason, gamma=gamma)
     recipe = recipes.half_space(probe, n, bounds, seed).times(effort)
-    shipped = None if bounds or effort != 1 or seed else _shipped("paper-probe", probe, n=n)
-    return shipped or _cached(recipe, device, threads, progress)
+    return _cached(recipe, reason, device, threads, progress)
 
 
 def two_layer(
@@ -45,43 +78,78 @@ def two_layer(
     n: float = 1.4,
     g: float = 0.8,
     *,
+    gamma: float | None = None,
+    fat: bool = False,
     bounds: recipes.Bounds | None = None,
     effort: float = 1,
     seed: int = 0,
     device: str = "auto",
     threads: int | None = None,
     progress: bool = True,
-) -> Network:
-    """A forward model of an epidermis on a semi-infinite dermis, which share n, g and musp.
+) -> KernelModel | Network:
+    """A forward model of skin: an epidermis on a dermis, and perhaps fat below that.
 
-    Its inputs are ``mua_epidermis``, ``mua_dermis`` and ``musp`` in 1/cm, and the epidermis's
-    ``thickness`` in cm; ``bounds`` changes the range of any. A new probe takes 3 to 9 minutes, and
-    is then cached under ``MCGPU_CACHE``. ``effort`` multiplies the photons, and so trades
-    that time against the ``error``, which is measured on independent direct runs.
+    Its inputs are ``mua_epidermis``, ``mua_dermis``, the dermis's ``musp``, the epidermis's
+    ``thickness`` and ``musp_epidermis``, in 1/cm and cm. The layers share n, g and gamma.
+
+    Parameters
+    ----------
+    probe, n, gamma, bounds, effort, seed, device, threads, progress
+        As for ``half_space``.
+    g : float
+        The anisotropy.
+    fat : bool
+        Adds a semi-infinite third layer, with the inputs ``mua_fat``, ``musp_fat`` and
+        ``depth_fat``, which is measured from the surface.
+
+    Returns
+    -------
+    KernelModel or Network
+        As for ``half_space``. A ``Network`` has the first four inputs alone.
     """
+    phase = {"g": g, "gamma": gamma}
+    reason = _why_build(effort, seed) or why_not_covered(
+        probe, n, g=g, gamma=gamma, layered=True, bounds=bounds
+    )
+    if reason is None:
+        inputs = (*recipes.SKIN_BOUNDS, "musp_epidermis", *(FAT if fat else ()))
+        return _applied(probe, inputs, {"n": n, **phase}, bounds)
+    _require_plain(reason, gamma=gamma, fat=fat)
     recipe = recipes.skin(probe, n, g, bounds, seed).times(effort)
-    shipped = None if bounds or effort != 1 or seed else _shipped("skin", probe, n=n, g=g)
-    return shipped or _cached(recipe, device, threads, progress)
+    return _cached(recipe, reason, device, threads, progress)
 
 
-def _shipped(name: str, probe: Probe, **fixed: float) -> Network | None:
-    """The shipped network, if it is for this tissue and ``probe`` has only distances of its own."""
-    network = load(SHIPPED / f"{name}.npz")
-    if replace(probe, sdd=network.probe.sdd) != network.probe:
-        return None
-    if any(network.space.layers[0][key] != value for key, value in fixed.items()):
-        return None
-    matches = np.isclose(np.array(probe.sdd)[:, None], network.sdd, rtol=1e-6, atol=0)
-    return network.select(matches.argmax(axis=1)) if matches.any(axis=1).all() else None
+@once
+def _shipped_kernel() -> Kernel:
+    return load(SHIPPED / "kernel.npz").kernel
 
 
-def _cached(recipe: recipes.Recipe, device: str, threads: int | None, progress: bool) -> Network:
-    here = Path(__file__).parent
-    code = cache.source_digest(here / "network", here / "training", here / "recipes.py")
-    path = cache.cache_path("networks", {**asdict(recipe), "code": code}, ".npz")
+def _applied(
+    probe: Probe, inputs: tuple[str, ...], settings: dict[str, Any], bounds: recipes.Bounds | None
+) -> KernelModel:
+    config = {"probe": probe, "inputs": inputs, "settings": settings, "limits": bounds or {}}
+    return KernelModel(_shipped_kernel(), Domain.from_config(config))
+
+
+def _why_build(effort: float, seed: int) -> str | None:
+    return "an effort or a seed was given" if effort != 1 or seed != 0 else None
+
+
+def _require_plain(reason: str, **options: Any) -> None:
+    for name in (name for name, value in options.items() if value not in (None, False)):
+        raise InputError(f"`{name}` needs the shipped network, which cannot serve: {reason}")
+
+
+def _cached(
+    recipe: recipes.Recipe, reason: str, device: str, threads: int | None, progress: bool
+) -> Network:
+    path = cache.cache_path("networks", {**asdict(recipe), "recipe": recipes.VERSION}, ".npz")
     if network := cache.recall(path, load):
         return network
     device = resolve(device)
+    logging.getLogger(__name__).warning(
+        "Building a network by Monte Carlo, once, since the shipped one cannot serve: %s", reason
+    )
     build = partial(recipe.build, device=device, threads=threads, progress=progress)
     campaigns = path.with_suffix(f".{device}")  # In the cache, so that a stopped build resumes.
     with ExitStack() as stack:

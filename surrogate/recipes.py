@@ -1,4 +1,4 @@
-"""Networks built from nothing: campaigns, training, and a check on independent direct runs."""
+"""Networks built for one probe: campaigns, training, and a check on independent direct runs."""
 
 import math
 import sys
@@ -27,8 +27,9 @@ SKIN_BOUNDS: Bounds = {
 }
 """From 450 to 1000 nm: up to 43% of melanosomes in the epidermis and 7% of blood in the dermis."""
 HALF_SPACE_BOUNDS: Bounds = {"mua": (0.0, 50.0), "musp": (2.0, 70.0), "g": (0.8, 0.95)}
-SKIN_PROBE = Probe.rings(sdd=[0.04, 0.08, 0.14, 0.24], width=0.02, n_above=1.452)
 
+VERSION = 1
+"""Raise it when the same recipe would build another network, beyond noise."""
 STEPS = 1e11
 """The unit of work: about half a minute on two cores."""
 
@@ -62,7 +63,7 @@ class Recipe:
         for name, config in self.campaigns.items():
             announce(f"Simulating for a network: campaign {len(results) + 1} of {len(self.steps)}")
             results[name] = mcgpu.run_campaign(
-                {**config, "photons": _photons(config, self.steps[name])},
+                {**config, "photons": photons_for(config, self.steps[name])},
                 folder / f"{name}.zarr",
                 device=device,
                 threads=threads,
@@ -81,7 +82,7 @@ class Recipe:
         return network
 
 
-def _photons(config: Config, steps: float) -> int:
+def photons_for(config: Config, steps: float) -> int:
     """As many as ``steps`` pay for."""
     from mcgpu.campaign.description import Campaign
     from mcgpu.methods import plan
@@ -173,8 +174,3 @@ def paper_probe() -> Recipe:
         {"whole": 2 * STEPS, "dim": 2.5 * STEPS, "reference": 5 * STEPS},
         {"bounds": {"mua": (0, 10), "musp": (0, 70), "g": (0.8, 1)}, "epochs": 80},
     )
-
-
-def shipped(name: str) -> Recipe:
-    """The recipe of ``models/NAME.npz``."""
-    return paper_probe() if name == "paper-probe" else skin(SKIN_PROBE, n=1.4, g=0.8)

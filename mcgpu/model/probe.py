@@ -79,6 +79,8 @@ class Probe:
     na: float | None = None
     layout: str = "linear"
     face: Face | None = None
+    edges: tuple[float, ...] = ()
+    """The radii between the annuli of a ``profile``, in cm."""
 
     @classmethod
     def rings(
@@ -137,15 +139,47 @@ class Probe:
         return probe
 
     @classmethod
+    def profile(
+        cls, edges: Sequence[float | str], n_above: float = 1.0, na: float | None = None
+    ) -> Probe:
+        """A point source, and touching annuli of any widths: the radial profile itself.
+
+        Parameters
+        ----------
+        edges : sequence
+            Ascending radii in cm, one more than there are annuli. ``sdd`` holds their middles.
+        n_above : float
+            The index of the medium above the tissue.
+        na : float, optional
+            Light is launched and collected within this cone, as by fibres. Without it, the source
+            is a pencil beam and every angle is collected.
+        """
+        radii = np.array(_distances(edges))
+        if len(radii) < 2 or (np.diff(radii) <= 0).any():
+            raise InputError("edges must be two or more radii, in ascending order")
+        n_above = number("n_above", n_above, *LIMITS["n"])
+        return cls(
+            "profile",
+            tuple(((radii[1:] + radii[:-1]) / 2).tolist()),
+            float(np.diff(radii).max()),
+            n_above,
+            Beam(),
+            None if na is None else number("na", na, 0, n_above, above=True),
+            edges=tuple(radii.tolist()),
+        )
+
+    @classmethod
     def from_config(cls, config: Any) -> Probe:
         """From ``{"rings": {...}}`` or ``{"fibres": {...}}``, as in a YAML file."""
-        if len(check_keys(config, ("rings", "fibres"), "probe")) != 1:
+        if len(check_keys(config, ("rings", "fibres", "profile"), "probe")) != 1:
             raise InputError("probe: give either `rings` or `fibres`")
         ((kind, arguments),) = config.items()
         return build(getattr(cls, kind), arguments, f"probe.{kind}")
 
     def to_config(self) -> dict[str, Any]:
         """Plain data from which ``from_config`` makes an equal probe."""
+        if self.kind == "profile":
+            return {self.kind: {"edges": list(self.edges), "n_above": self.n_above, "na": self.na}}
         arguments: dict[str, Any] = {"sdd": list(self.sdd)}
         if self.kind == "rings":
             arguments.update(width=self.width, n_above=self.n_above, source=asdict(self.source))
@@ -161,12 +195,20 @@ class Probe:
         return {self.kind: arguments}
 
     @property
+    def annuli(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and the greatest radius of each detector, from the source's centre, in cm."""
+        if self.edges:
+            return np.array(self.edges[:-1]), np.array(self.edges[1:])
+        sdd, half = np.array(self.sdd), self.width / 2
+        return np.maximum(sdd - half, 0), sdd + half
+
+    @property
     def area(self) -> np.ndarray:
         """The collecting area at each distance, in cm²."""
-        sdd, half = np.array(self.sdd), self.width / 2
-        if self.kind == "rings":
-            return np.pi * ((sdd + half) ** 2 - np.maximum(sdd - half, 0) ** 2)
-        return np.full(len(sdd), LAYOUTS[self.layout] * np.pi * half**2)
+        if self.kind == "fibres":
+            return np.full(len(self.sdd), LAYOUTS[self.layout] * np.pi * (self.width / 2) ** 2)
+        inner, outer = self.annuli
+        return np.pi * (outer**2 - inner**2)
 
     @property
     def cores(self) -> np.ndarray:

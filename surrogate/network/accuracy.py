@@ -11,7 +11,6 @@ from surrogate.network.examples import Examples, Floats
 NOISE = math.sqrt(2 / math.pi)
 """The mean size of a normal error, in standard errors."""
 RESOLVED = 0.05
-"""Relative errors are taken where the reference's own is below this."""
 
 
 def nmae(predicted: Floats, reference: Floats, scaled_like: Floats | None = None) -> float:
@@ -26,21 +25,25 @@ def nmae(predicted: Floats, reference: Floats, scaled_like: Floats | None = None
     return float((abs(predicted - reference) / span).sum() / (abs(reference - low) / span).sum())
 
 
-def measure(predicted: Floats, reference: Examples) -> dict[str, float]:
-    """The NMAE and the relative errors, as fractions, of ``predicted`` ``(sdd, case)``."""
+def measure(predicted: Floats, reference: Examples, limit: float = RESOLVED) -> dict[str, float]:
+    """The NMAE and the relative errors, as fractions, of ``predicted`` ``(sdd, case)``.
+
+    Relative errors are taken where the reference's own is below ``limit``.
+    """
     r = reference.reflectance
     figures = {
         "cases": len(reference),
         "nmae": nmae(predicted, r),
         "nmae_of_noise": nmae(r + NOISE * reference.se, r),
     }
-    resolved = reference.se < RESOLVED * r
+    resolved = reference.se < limit * r
     if not resolved.any():
         return figures
     error, noise = predicted[resolved] / r[resolved] - 1, reference.se[resolved] / r[resolved]
     excess = error**2 - noise**2
     return figures | {
         "resolved": float(resolved.mean()),
+        "limit": limit,
         "median": float(np.median(abs(error))),
         "p95": float(np.percentile(abs(error), 95)),
         "rms": math.sqrt(np.mean(error**2)),
@@ -67,14 +70,13 @@ def model_error(accuracy: Mapping[str, Any]) -> float:
 def summary(accuracy: Mapping[str, Any]) -> str:
     """The figures as a few lines of text."""
     source = "independent cases" if accuracy["independent"] else "held-out cases of its campaign"
-    lines = [
-        f"On {accuracy['cases']} {source}:",
-        "  NMAE {nmae:.4f} (the reference's noise alone gives {nmae_of_noise:.4f})",
-    ]
+    lines = [f"On {accuracy['cases']} {source}:"]
+    if "nmae" in accuracy:
+        lines.append("  NMAE {nmae:.4f} (the reference's noise alone gives {nmae_of_noise:.4f})")
     if "median" in accuracy:
         lines += [
             "  relative error: median {median:.2%}, 95th percentile {p95:.2%}, RMS {rms:.2%}",
             "  RMS beyond noise {beyond_noise:.2%} (the reference's noise is {rms_of_noise:.2%})",
-            f"  over the {{resolved:.0%}} of values whose noise is under {RESOLVED:.0%}",
+            "  over the {resolved:.0%} of values whose noise is under {limit:.1%}",
         ]
-    return "\n".join(lines).format(**accuracy)
+    return "\n".join(lines).format(**{"limit": RESOLVED, **accuracy})

@@ -16,7 +16,7 @@ from mcgpu.config import check_keys
 from mcgpu.errors import InputError, number
 from mcgpu.model import Probe
 from mcgpu.model.tissue import LIMITS, SEMI_INFINITE
-from surrogate.network.space import PROPERTIES, Space
+from surrogate.network.space import PROPERTIES, Region, Space
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -40,7 +40,7 @@ class Examples:
         values = (array[:, index] for array in (self.reflectance, self.se, self.bias))
         return Examples({name: column[index] for name, column in self.x.items()}, *values)
 
-    def within(self, space: Space) -> Examples:
+    def within(self, space: Region) -> Examples:
         """Those in the domain."""
         inside = space.contains(self.x)
         if not inside.any():
@@ -57,15 +57,20 @@ class Examples:
             if len(columns) != len(space.layers):
                 raise InputError("the campaign and the network differ in their number of layers")
             for layer, column in zip(space.layers, columns, strict=True):
-                known = layer[key]
+                known = layer.get(key, math.nan)
                 expected = x.setdefault(known, column) if isinstance(known, str) else known
                 if not _same(column, expected):
                     raise InputError(f"the campaign's {key} differs from the network's, {known}")
+        return cls.at({name: x[name] for name in space.inputs}, campaign)
+
+    @classmethod
+    def at(cls, x: dict[str, Floats], campaign: xr.Dataset) -> Examples:
+        """The results of a campaign, whose cases have the inputs ``x``."""
         values = (
             campaign.get(name, 0 * campaign.reflectance).transpose("sdd", "case").values
             for name in ("reflectance", "reflectance_se", "reflectance_bias")
         )
-        return cls({name: x[name] for name in space.inputs}, *(v.astype(float) for v in values))
+        return cls(x, *(v.astype(float) for v in values))
 
 
 def read_campaign(source: xr.Dataset | str | PathLike[str]) -> xr.Dataset:
@@ -84,7 +89,7 @@ def read_campaign(source: xr.Dataset | str | PathLike[str]) -> xr.Dataset:
 
 
 def properties(campaign: xr.Dataset) -> dict[str, Floats]:
-    """Each of the ``PROPERTIES`` as ``(layer, case)``."""
+    """Each of the ``PROPERTIES`` as ``(layer, case)``. A gamma of NaN is Henyey-Greenstein's."""
     import xarray as xr
 
     def columns(name: str, default: Any = None) -> Floats:
@@ -101,6 +106,7 @@ def properties(campaign: xr.Dataset) -> dict[str, Floats]:
         "g": columns("g"),
         "thickness": np.where(thickness >= SEMI_INFINITE, math.inf, thickness),
         "n": columns("n", campaign.attrs.get("n")),
+        "gamma": columns("gamma", math.nan),
     }
 
 
@@ -113,9 +119,10 @@ def survey(campaign: xr.Dataset, bounds: Mapping[str, Any] | None = None) -> Spa
         for layer, column, name in zip(
             layers, columns[key], _names(campaign, key, columns[key]), strict=True
         ):
-            layer[key] = name or float(f"{column[0]:.12g}")
+            if name or not np.isnan(column[0]):
+                layer[key] = name or float(f"{column[0]:.12g}")
             if name:
-                found[name] = _reach(column, *LIMITS["mus" if key == "musp" else key])
+                found[name] = _reach(column, *LIMITS.get(key, LIMITS["mus"]))
     if not found:
         raise InputError(
             "nothing varies between the campaign's cases, so there is nothing to learn"
@@ -157,7 +164,7 @@ def _bounded_in_mus(space: Space, mus: Floats, g: Floats) -> Space:
 
 
 def _same(a: Any, b: Any) -> bool:
-    return bool(np.allclose(a, b, rtol=1e-6, atol=0))
+    return bool(np.allclose(a, b, rtol=1e-6, atol=0, equal_nan=True))
 
 
 def _names(campaign: xr.Dataset, key: str, columns: Floats) -> list[str | None]:

@@ -14,6 +14,9 @@ import numpy as np
 from mcgpu import storage
 from mcgpu.errors import InputError
 from mcgpu.outputs import kinds, staged
+from surrogate.kernel.domain import Domain
+from surrogate.kernel.model import KernelModel
+from surrogate.kernel.network import Kernel
 from surrogate.network.designs import DESIGNS, SCALINGS
 from surrogate.network.network import Network
 from surrogate.network.space import Space
@@ -23,8 +26,11 @@ SHIPPED = Path(__file__).parents[1] / "models"
 _DAMAGE = (KeyError, ValueError, EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def load(path: str | PathLike[str] | None = None) -> Network:
-    """Read a model file; by default, the shipped network for the paper's probe."""
+def load(path: str | PathLike[str] | None = None) -> Any:
+    """Read a model file; by default, the shipped network for the paper's probe.
+
+    The result is a ``Network`` or a ``KernelModel``, whichever was saved.
+    """
     path = SHIPPED / "paper-probe.npz" if path is None else Path(path)
     if not path.exists():
         raise InputError(f"{path}: no such file")
@@ -42,12 +48,14 @@ def load(path: str | PathLike[str] | None = None) -> Network:
         ) from None
 
 
-def save(network: Network, path: str | PathLike[str], overwrite: bool = False) -> None:
+def save(
+    network: Network | KernelModel, path: str | PathLike[str], overwrite: bool = False
+) -> None:
     """Write a model file, which holds the domain, probe, provenance and measured accuracy.
 
     Parameters
     ----------
-    network : Network
+    network : Network or KernelModel
     path : str or path
     overwrite : bool, optional
         Replace another model file. Nothing else is ever replaced.
@@ -66,34 +74,42 @@ def _is_model_file(path: Path) -> bool:
 MODEL_FILE = kinds.Kind("a model file", _is_model_file)
 
 
-def pack(network: Network) -> tuple[str, dict[str, Any]]:
+def pack(network: Network | KernelModel) -> tuple[str, dict[str, Any]]:
     """A network as JSON text and named arrays."""
+    trained: Network | Kernel
+    if isinstance(network, KernelModel):
+        trained, design, arrays = network.kernel, {"design": "kernel"}, {}
+    else:
+        trained = network
+        design = {"design": network.design.name, "scaling": network.design.scaling}
+        arrays = {name: getattr(network.design, name) for name in SCALINGS}
     description = {
         **storage.provenance("network"),
-        "design": network.design.name,
-        "scaling": network.design.scaling,
-        "depth": len(network.weights),
+        **design,
+        "depth": len(trained.weights),
         "space": network.space.to_config(),
-        "accuracy": network.accuracy,
-        "provenance": network.provenance,
+        "accuracy": trained.accuracy,
+        "provenance": trained.provenance,
     }
-    arrays = {name: getattr(network.design, name) for name in SCALINGS}
-    for index, (matrix, bias) in enumerate(network.weights):
+    for index, (matrix, bias) in enumerate(trained.weights):
         arrays |= {f"matrix_{index}": matrix, f"bias_{index}": bias}
     return json.dumps(description), arrays
 
 
-def unpack(text: str | bytes, arrays: Mapping[str, Any], source: str | PathLike[str]) -> Network:
+def unpack(text: str | bytes, arrays: Mapping[str, Any], source: str | PathLike[str]) -> Any:
     """The inverse of ``pack``. ``source`` is named in errors."""
     description = json.loads(text)
     storage.check_format(description, source, "network")
+    weights = [
+        (np.asarray(arrays[f"matrix_{index}"]), np.asarray(arrays[f"bias_{index}"]))
+        for index in range(description["depth"])
+    ]
+    trained = weights, description["accuracy"], description["provenance"]
+    if description["design"] == "kernel":
+        return KernelModel(Kernel(*trained), Domain.from_config(description["space"]))
     design = DESIGNS[description["design"]](
         Space.from_config(description["space"]),
         description["scaling"],
         *(np.asarray(arrays[name]) for name in SCALINGS),
     )
-    weights = [
-        (np.asarray(arrays[f"matrix_{index}"]), np.asarray(arrays[f"bias_{index}"]))
-        for index in range(description["depth"])
-    ]
-    return Network(design, weights, description["accuracy"], description["provenance"])
+    return Network(design, *trained)

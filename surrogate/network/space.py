@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -13,43 +14,36 @@ from mcgpu.dual import Array
 from mcgpu.errors import InputError
 from mcgpu.model import Probe
 
-PROPERTIES = ("mua", "musp", "g", "thickness", "n")
+PROPERTIES = ("mua", "musp", "g", "thickness", "n", "gamma")
 ROUNDING = 1e-6
 """How far past a bound, relatively, a value may lie: float32 cannot hit one exactly."""
 
 
-@dataclass(frozen=True)
-class Space:
-    """A probe on a family of tissues."""
+Condition = tuple[str, Array, tuple[float, float]]
+"""A quantity's name, whether each point has it in range, and that range."""
 
-    probe: Probe
-    layers: list[dict[str, float | str]]
-    """Each layer's ``PROPERTIES``: a number where fixed, and otherwise the name of an input."""
-    bounds: dict[str, tuple[float, float]]
-    """The range of each input, in the order in which the network takes them."""
-    length: float
-    """The scale of the probe, in cm, by which inputs are made dimensionless."""
-    mus_bounds: tuple[float, float] | None = None
-    """The range of the bulk's mus, where a box in musp and g would claim too much."""
-    mueff_limit: float | None = None
-    """The bulk's largest effective attenuation, where the rest was too dim to simulate."""
+
+def between(name: str, value: Array, ends: tuple[float, float]) -> Condition:
+    """The condition that ``value`` lies within these ends."""
+    low, high = ends
+    above, below = value >= low - ROUNDING * abs(low), value <= high + ROUNDING * abs(high)
+    return name, above & below, ends
+
+
+class Region(ABC):
+    """Where a model holds."""
 
     @property
-    def inputs(self) -> tuple[str, ...]:
-        return tuple(self.bounds)
+    @abstractmethod
+    def constants(self) -> dict[str, float]:
+        """The fixed properties, which ``predict`` lets a caller restate."""
 
-    @property
-    def bulk(self) -> int:
-        """The deepest layer that scatters."""
-        return max((i for i, x in enumerate(self.layers) if x["musp"] != 0), default=0)
-
+    @abstractmethod
     def kind(self, name: str) -> str:
-        """Which of the ``PROPERTIES`` an input is."""
-        return next(key for layer in self.layers for key, value in layer.items() if value == name)
+        """Which property of a layer an input is."""
 
-    def layer(self, index: int, x: Mapping[str, Any]) -> dict[str, Any]:
-        """One layer's properties at the inputs ``x``."""
-        return {k: x[v] if isinstance(v, str) else v for k, v in self.layers[index].items()}
+    @abstractmethod
+    def _conditions(self, x: Mapping[str, Array]) -> Iterator[Condition]: ...
 
     def contains(self, x: Mapping[str, Array]) -> Array:
         """Whether each point lies in the domain."""
@@ -69,15 +63,51 @@ class Space:
                     f"{low:.4g} to {high:.4g}; pass extrapolate=True to predict it regardless"
                 )
 
-    def _conditions(
-        self, x: Mapping[str, Array]
-    ) -> Iterator[tuple[str, Array, tuple[float, float]]]:
-        for name, (low, high) in self.bounds.items():
-            above, below = (
-                x[name] >= low - ROUNDING * abs(low),
-                x[name] <= high + ROUNDING * abs(high),
-            )
-            yield name, above & below, (low, high)
+
+@dataclass(frozen=True)
+class Space(Region):
+    """A probe on a family of tissues."""
+
+    probe: Probe
+    layers: list[dict[str, float | str]]
+    """Each layer's ``PROPERTIES``: a number where fixed, and otherwise the name of an input.
+    A layer without ``gamma`` scatters as Henyey and Greenstein's function does."""
+    bounds: dict[str, tuple[float, float]]
+    """The range of each input, in the order in which the network takes them."""
+    length: float
+    """The scale of the probe, in cm, by which inputs are made dimensionless."""
+    mus_bounds: tuple[float, float] | None = None
+    """The range of the bulk's mus, where a box in musp and g would claim too much."""
+    mueff_limit: float | None = None
+    """The bulk's largest effective attenuation, where the rest was too dim to simulate."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self.bounds)
+
+    @property
+    def bulk(self) -> int:
+        """The deepest layer that scatters."""
+        return max((i for i, x in enumerate(self.layers) if x["musp"] != 0), default=0)
+
+    @property
+    def homogeneous(self) -> bool:
+        return len(self.layers) == 1
+
+    @property
+    def constants(self) -> dict[str, float]:
+        layer = self.layers[0] if self.homogeneous else {}
+        return {name: value for name, value in layer.items() if not isinstance(value, str)}
+
+    def kind(self, name: str) -> str:
+        return next(key for layer in self.layers for key, value in layer.items() if value == name)
+
+    def layer(self, index: int, x: Mapping[str, Any]) -> dict[str, Any]:
+        """One layer's properties at the inputs ``x``."""
+        return {k: x[v] if isinstance(v, str) else v for k, v in self.layers[index].items()}
+
+    def _conditions(self, x: Mapping[str, Array]) -> Iterator[Condition]:
+        yield from (between(name, x[name], ends) for name, ends in self.bounds.items())
         bulk = self.layer(self.bulk, x)
         mua, musp, bend = bulk["mua"], bulk["musp"], 1 - bulk["g"]
         if self.mus_bounds:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from mcgpu.config import read_yaml
 from mcgpu.errors import InputError, whole
+from mcgpu.progress import Progress
 from surrogate.network.accuracy import measure, nmae
 from surrogate.network.designs import Design, Paper, Physics
 from surrogate.network.examples import Examples, Floats, read_campaign, survey
@@ -80,7 +80,7 @@ class Setup:
             starts = [start or weights_of(new_layers(design, widths)) for design in designs]
         size, networks = AT_ONCE[self.device], []
         total = self.steps * len(jobs)
-        with tqdm(desc="Training", total=total, unit="step", disable=not self.progress) as bar:
+        with Progress("Training", total=total, shown=self.progress) as bar:
             for first in range(0, len(jobs), size):
                 part = slice(first, first + size)
                 cases = [examples for _, examples in jobs[part]]
@@ -88,7 +88,7 @@ class Setup:
         return networks
 
     def _train_together(
-        self, designs: list[Design], cases: list[Examples], starts: list[Weights], bar: tqdm
+        self, designs: list[Design], cases: list[Examples], starts: list[Weights], bar: Progress
     ) -> list[Network]:
         """The steps of ``Surrogate``, with a leading dimension that holds the networks."""
         kind, device = designs[0], self.device
@@ -118,7 +118,7 @@ class Setup:
             kind.loss(y, targets[batch].mT).mean((1, 2)).sum().backward()
             optimizer.step()
             rates.step()
-            bar.update(len(designs))
+            bar.advance(len(designs))
         return [
             as_network(design, [(matrix[k], bias[k]) for matrix, bias in weights])
             for k, design in enumerate(designs)

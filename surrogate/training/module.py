@@ -18,7 +18,7 @@ from surrogate.network.files import pack, unpack
 from surrogate.network.network import Network
 from surrogate.network.perceptron import Weights, forward
 from surrogate.training.data import CampaignData
-from surrogate.training.soap import Soap, schedule
+from surrogate.training.soap import optimiser
 
 LOGGED = ("nmae", "nmae_of_noise", "median", "p95", "beyond_noise", "rms_of_noise")
 
@@ -82,11 +82,7 @@ class Surrogate(LightningModule):
             layer.out_features, layer.in_features = sized.weight.shape
 
     def configure_optimizers(self) -> Any:
-        steps = self.trainer.estimated_stepping_batches
-        if not 0 < steps < float("inf"):
-            raise InputError("set trainer.max_epochs: the learning rate falls to zero over the run")
-        optimizer = Soap(self.parameters(), self.learning_rate, self.weight_decay)
-        return [optimizer], [{"scheduler": schedule(optimizer, int(steps)), "interval": "step"}]
+        return optimiser(self, self.learning_rate, self.weight_decay)
 
     def on_train_start(self) -> None:
         rows = self.encoding.encode(self._examples("train"))

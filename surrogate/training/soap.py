@@ -8,6 +8,9 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
+from lightning.pytorch import LightningModule
+
+from mcgpu.errors import InputError
 
 MOMENTUM, MEMORY = 0.95, 0.99
 REFRESH = 20
@@ -65,3 +68,12 @@ def schedule(optimizer: torch.optim.Optimizer, steps: int) -> torch.optim.lr_sch
     return torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / (0.02 * steps + 1), max(1 - step / steps, 0))
     )
+
+
+def optimiser(module: LightningModule, learning_rate: float, weight_decay: float) -> Any:
+    """SOAP and its schedule, as ``configure_optimizers`` returns them."""
+    steps = module.trainer.estimated_stepping_batches
+    if not 0 < steps < float("inf"):
+        raise InputError("set trainer.max_epochs: the learning rate falls to zero over the run")
+    soap = Soap(module.parameters(), learning_rate, weight_decay)
+    return [soap], [{"scheduler": schedule(soap, int(steps)), "interval": "step"}]

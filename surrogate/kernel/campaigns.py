@@ -1,0 +1,174 @@
+"""The campaigns on which the kernel is trained: many short runs of random tissues.
+
+Every run has the same annuli, out to 1 cm, and its tissue is scaled to span the radii that matter.
+It is reweighted to a few stronger absorptions. Ranges reach a little beyond the ``domain``.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mcgpu.errors import InputError
+from mcgpu.model import Probe, gegenbauer
+from surrogate.kernel.domain import DARKEST, DIMMEST, RATIOS, SKIN
+from surrogate.kernel.formula import EPIDERMIS, FARTHEST, FAT, attenuation
+from surrogate.network.examples import Floats, properties
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+Config = dict[str, Any]
+Table = dict[str, Floats]
+
+TISSUES = ("half-space", "skin", "fat")
+ANNULI, VARIANTS = 24, 5
+REACH = 1.2 * DIMMEST
+"""The attenuation times distance out to which runs are scored."""
+
+RUNS = {"half-space": 4096, "skin": 6144, "fat": 6144}
+STEPS = {"half-space": 6e11, "skin": 5e11, "fat": 4e11}
+SHARES = {None: 0.3, 0.09: 0.13, 0.14: 0.13, 0.22: 0.18, 0.34: 0.14, 0.53: 0.12}
+"""Of the runs and the steps, for each NA. None is a pencil beam, collected at every angle."""
+ZONES = {"near": (0.002, 2, 0.3), "far": (0.01, 10, 0.7)}
+"""The least radius; k, for edges even in log r + k r; and the share of the runs and the steps."""
+
+
+def training_campaigns(effort: float = 1) -> Iterator[tuple[str, Config, float]]:
+    """Each campaign's name, its description less the photons, and the steps that it may take."""
+    for seed, (tissue, na, zone) in enumerate(product(TISSUES, SHARES, ZONES)):
+        least, k, share = ZONES[zone]
+        share *= SHARES[na]
+        fine = np.geomspace(least, 1, 1000)
+        spread = np.log(fine) + k * fine
+        edges = np.interp(np.linspace(spread[0], spread[-1], ANNULI + 1), spread, fine).round(6)
+        probe = Probe.profile(edges.tolist(), n_above=1.452 if na else 1.2, na=na)
+        runs = math.ceil(share * RUNS[tissue] * min(effort, 1))
+        table = _draw(tissue, probe, zone, runs, seed)
+        config = describe(probe, table, seed) | {"method": "reweighted"}
+        yield (
+            f"{tissue}-{f'na{na}' if na else 'rings'}-{zone}",
+            config,
+            share * STEPS[tissue] * effort,
+        )
+
+
+def describe(probe: Probe, table: Table, seed: int) -> Config:
+    """A campaign of the tissues in ``table``, whose names are the kernel's."""
+    shared = {"n": "n", "g": "g", "gamma": "gamma"}
+    layers = [{**shared, "mua": "mua", "musp": "musp"}]
+    table = dict(table)
+    if "thickness" in table:
+        layers.insert(0, shared | dict(zip(("mua", "musp", "thickness"), EPIDERMIS, strict=True)))
+    if "depth_fat" in table:
+        table["dermis"] = table.pop("depth_fat") - table["thickness"]
+        layers[-1]["thickness"] = "dermis"
+        layers.append({**shared, "mua": "mua_fat", "musp": "musp_fat"})
+    # Rounding hides the last bit of exp, which differs between machines.
+    rounded = {name: np.char.mod("%.6g", values).astype(float) for name, values in table.items()}
+    sampling = {"method": "table", "table": rounded}
+    return {"probe": probe, "layers": layers, "sampling": sampling, "seed": seed}
+
+
+def tissues(campaign: xr.Dataset) -> Table:
+    """The cases of a campaign of one to three layers, by the kernel's names."""
+    columns = properties(campaign)
+    mua, musp, thickness = columns["mua"], columns["musp"], columns["thickness"]
+    shared = {name: columns[name] for name in ("n", "g")}
+    shared["gamma"] = np.where(np.isnan(columns["gamma"]), 1 + columns["g"], columns["gamma"])
+    alike = all((values == values[0]).all() for values in shared.values())
+    if len(mua) > 3 or not alike or np.isfinite(thickness[-1]).any():
+        raise InputError(
+            "the shipped network takes a half-space under at most two layers, "
+            "which share its n, g and gamma"
+        )
+    bulk = min(len(mua) - 1, 1)
+    table = {name: values[0] for name, values in shared.items()}
+    table |= {"mua": mua[bulk], "musp": musp[bulk]}
+    if len(mua) > 1:
+        table |= zip(EPIDERMIS, (mua[0], musp[0], thickness[0]), strict=True)
+    if len(mua) > 2:
+        table |= zip(FAT, (mua[2], musp[2], thickness[0] + thickness[1]), strict=True)
+    return table
+
+
+def spread_over(u: Floats, ends: tuple[float, float], offset: float = 0) -> Floats:
+    """Values even in log(value + offset), for ``u`` even on [0, 1]."""
+    low, high = (end + offset for end in ends)
+    return np.maximum(low * (high / low) ** u - offset, 0)
+
+
+def _draw(tissue: str, probe: Probe, zone: str, runs: int, seed: int) -> Table:
+    from scipy.stats import qmc
+
+    random = np.random.default_rng(seed)
+    rows = iter(qmc.Sobol(14, seed=random).random_base2(math.ceil(math.log2(runs)))[:runs].T)
+
+    def uniform() -> Floats:
+        return next(rows)
+
+    # Few media above have an index between those of water and air.
+    ratios = (0.86, 0.945, 1.03, 1.12) if probe.na else (0.84, 1.12, 1.28, 1.62)
+    levels = (0, 1 / 3, 2 / 3, 1) if probe.na else (0, 0.45, 0.55, 1)
+    table = {
+        "n": probe.n_above * np.interp(uniform(), levels, ratios),
+        "g": 0.69 + 0.293 * uniform(),
+    }
+    least, most = gegenbauer.gamma_range(table["g"])
+    table["gamma"] = least + 0.002 + uniform() * (np.minimum(most - 0.004, 2.36) - least)
+    table |= _half_spaces(uniform) if tissue == "half-space" else _skins(uniform, tissue == "fat")
+
+    mut = table["mua"] + table["musp"]
+    if zone == "near":
+        scale = spread_over(uniform(), (1, 4)) / mut
+    else:
+        decay = attenuation(table["mua"], table["musp"])
+        if tissue == "fat":
+            decay = np.maximum(decay, attenuation(table["mua_fat"], table["musp_fat"]))
+        lengths = np.minimum(spread_over(uniform(), (10, 1.6 * FARTHEST)), 1.1 * FARTHEST)
+        scale = 1 / np.maximum(mut / lengths, decay / REACH)
+    table = _with_variants(table, random)
+    scale = scale.repeat(VARIANTS)
+    for name in table.keys() - {"n", "g", "gamma"}:
+        table[name] = table[name] * scale if name.startswith("mu") else table[name] / scale
+    return table
+
+
+def _half_spaces(uniform: Callable[[], Floats]) -> Table:
+    """Mostly of the albedos of tissue, but from no absorption to almost no scattering."""
+    levels = np.log([1e-3, 1, 10, 150])
+    mua = np.exp(np.interp(uniform(), (0, 0.78, 0.93, 1), levels))
+    return {"mua": np.maximum(mua - 1.2e-3, 0), "musp": np.ones_like(mua)}
+
+
+def _skins(uniform: Callable[[], Floats], fat: bool) -> Table:
+    def wider(ends: tuple[float, float], offset: float = 0) -> Floats:
+        return spread_over(1.06 * uniform() - 0.03, ends, offset)
+
+    table = {"mua": wider(SKIN["mua_dermis"], 0.1)}
+    table |= {name: wider(SKIN[name]) for name in ("musp", "thickness")}
+    table["mua_epidermis"] = wider((0, 0.8 * DARKEST), 0.05) / table["thickness"]
+    table["musp_epidermis"] = table["musp"] * wider(RATIOS["musp_epidermis"])
+    if fat:
+        table["mua_fat"] = wider(SKIN["mua_fat"], 0.05)
+        table["musp_fat"] = table["musp"] * wider(RATIOS["musp_fat"])
+        table["depth_fat"] = wider(SKIN["depth_fat"])
+    return table
+
+
+def _with_variants(table: Table, random: np.random.Generator) -> Table:
+    """Each tissue, then others in which each layer absorbs up to two or three times as much."""
+    table = {name: values.repeat(VARIANTS) for name, values in table.items()}
+    varied = np.arange(len(table["mua"])) % VARIANTS > 0
+    for name in (name for name in table if name.startswith("mua")):
+        mua = table[name]
+        if name == "mua_epidermis":
+            most = np.minimum(mua, 1 / table["thickness"]) + 0.1 / table["thickness"]
+        else:
+            most = 1.5 * mua + 1e-3 * table["musp"]
+        table[name] = mua + most * varied * random.random(len(mua))
+    return table

@@ -1,0 +1,169 @@
+"""Training the radial kernel with Lightning, on a folder of campaigns of ``Probe.profile``."""
+
+import logging
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule, LightningModule
+from lightning.pytorch.cli import LightningCLI
+
+from mcgpu.model import Probe
+from surrogate.kernel.campaigns import REACH, tissues
+from surrogate.kernel.formula import FEATURES, TERMS, attenuation, log_kernel
+from surrogate.kernel.network import Kernel
+from surrogate.network.examples import Floats, read_campaign
+from surrogate.network.perceptron import Weights
+from surrogate.training.data import Batches
+from surrogate.training.fitting import one_thread, quiet_lightning
+from surrogate.training.soap import optimiser
+
+TOLERANCE = 0.015
+"""The relative noise below which an annulus gains no more weight. It keeps the brightest annuli,
+whose errors are shared with their neighbours', from drowning the rest."""
+_FEWEST = 10
+"""The counts that an annulus's neighbours must have, to tell its noise."""
+
+
+class KernelData(LightningDataModule):
+    """Every campaign in a folder.
+
+    Args:
+        folder: Holds the campaigns' zarr stores.
+        batch_size: Tissues in each step, each with all its annuli.
+        steps_per_epoch: Steps between checkpoints.
+    """
+
+    def __init__(self, folder: str, batch_size: int = 384, steps_per_epoch: int = 500) -> None:
+        super().__init__()
+        self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
+        parts = [profiles(path) for path in sorted(Path(folder).glob("*.zarr"))]
+        self.columns = {
+            name: torch.from_numpy(np.concatenate([part[name] for part in parts], dtype="f4"))
+            for name in parts[0]
+        }
+
+    def train_dataloader(self) -> Any:
+        def epoch() -> int:
+            return self.trainer.current_epoch if self.trainer else 0
+
+        return Batches(len(self.columns["g"]), self.batch_size, self.steps_per_epoch, 0, epoch)
+
+
+def profiles(store: Any) -> dict[str, Floats]:
+    """A campaign as arrays with a row for each case. A missing layer is one equal to the bulk."""
+    campaign = read_campaign(store)
+    probe, x = Probe.from_config(campaign.attrs["probe"]), tissues(campaign)
+    mua, musp, n = x["mua"], x["musp"], x.pop("n")
+    length = 1 / (mua + musp)
+    equal = {"mua_epidermis": mua, "musp_epidermis": musp, "thickness": length / 5}
+    equal |= {"mua_fat": mua, "musp_fat": musp, "depth_fat": 5 * length}
+    x = equal | x | {"n_ratio": n / probe.n_above, "cone": (probe.na or 0) / n}
+    rows = {name: values[:, None] for name, values in x.items()}
+
+    inner, outer = probe.annuli
+    radii = (inner + outer) / 2 + np.array([[-1], [1]]) * (outer - inner) / 12**0.5  # Gauss's
+    collected = campaign.reflectance.transpose("case", "sdd").values * probe.area
+    variance = (campaign.reflectance_se.transpose("case", "sdd").values * probe.area) ** 2
+    quantum = _quantum(collected, variance)
+    decay = np.maximum(attenuation(mua, musp), attenuation(x["mua_fat"], x["musp_fat"]))
+    used = (quantum > 0) & (decay[:, None] * inner < REACH)
+    unit = np.where(used, quantum, 1)
+    log_weights = np.log(np.pi * radii * (outer - inner) / unit[:, None, :])
+    return rows | {
+        "radii": np.tile(radii.ravel(), (len(n), 1)),
+        "log_weights": log_weights.reshape(len(n), -1),
+        "counts": collected / unit,
+        "used": used,
+    }
+
+
+def _quantum(collected: Floats, variance: Floats) -> Floats:
+    """What one independent count adds to each annulus, or 0 where that is unknown.
+
+    It is taken from the neighbours alone. An annulus's own variance rises with its value, so
+    weighting by that would bias the fit low.
+    """
+
+    def beside(values: Floats) -> tuple[Floats, Floats]:
+        padded = np.pad(values, [(0, 0), (1, 1)], mode="reflect")
+        return padded[:, :-2], padded[:, 2:]
+
+    quanta = np.divide(variance, collected, out=np.zeros_like(variance), where=variance > 0)
+    counts = np.divide(collected, quanta, out=np.zeros_like(variance), where=quanta > 0)
+    return np.where(sum(beside(counts)) >= _FEWEST, np.sqrt(np.multiply(*beside(quanta))), 0)
+
+
+def log_expected(weights: Weights, rows: dict[str, torch.Tensor]) -> torch.Tensor:
+    """The log of the counts that the kernel predicts in each annulus."""
+    terms = log_kernel(weights, rows, rows["radii"]) + rows["log_weights"]
+    return torch.logaddexp(*terms.chunk(2, dim=1))
+
+
+def deviance(log_mean: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
+    """Of counts with the variance mean + (TOLERANCE mean)², as in a negative binomial.
+
+    Its gradient is linear in the counts, so noise biases nothing, however few they are.
+    """
+    size = TOLERANCE**-2
+    ratio = torch.log1p((counts - log_mean.exp()) / (size + log_mean.exp()))
+    return 2 * (counts * (counts.clamp(min=1e-30).log() - log_mean) - (counts + size) * ratio)
+
+
+class KernelModule(LightningModule):
+    """The three perceptrons of the radial kernel, as one stack.
+
+    Args:
+        hidden: The widths of the hidden layers.
+        learning_rate: At its peak; it falls to zero at the last step.
+        weight_decay: Decoupled, as in AdamW.
+    """
+
+    def __init__(
+        self, hidden: list[int], learning_rate: float = 0.004, weight_decay: float = 0.01
+    ) -> None:
+        super().__init__()
+        self.save_hyperparameters()
+        # A bias is its matrix's last column, so that the optimiser treats them together.
+        self.layers = torch.nn.ParameterList(
+            torch.randn(len(FEATURES), outputs, inputs + 1) / (3 * inputs) ** 0.5
+            for inputs, outputs in pairwise([FEATURES[-1], *hidden, 2 * TERMS])
+        )
+        self.layers[-1].data.zero_()
+
+    @property
+    def weights(self) -> Weights:
+        return [(layer[..., :-1], layer[..., -1:]) for layer in self.layers]
+
+    def configure_optimizers(self) -> Any:
+        return optimiser(self, self.hparams["learning_rate"], self.hparams["weight_decay"])
+
+    def on_train_start(self) -> None:
+        columns = self.trainer.datamodule.columns  # type: ignore[attr-defined]
+        self.columns = {name: values.to(self.device) for name, values in columns.items()}
+
+    def training_step(self, cases: torch.Tensor) -> torch.Tensor:
+        rows = {name: values[cases] for name, values in self.columns.items()}
+        log_mean = log_expected(self.weights, rows).clamp(-40, 25)
+        loss = (deviance(log_mean, rows["counts"]) * rows["used"]).sum() / rows["used"].sum()
+        self.log("deviance", loss, prog_bar=True, on_step=False, on_epoch=True, batch_size=1)
+        return loss
+
+    def export(self) -> Kernel:
+        """The kernel as it stands, without torch."""
+        weights = [
+            (m.numpy(force=True).copy(), b.numpy(force=True).copy()) for m, b in self.weights
+        ]
+        return Kernel(weights)
+
+
+def fit(settings: Path, folder: Path, epochs: int) -> Kernel:
+    """Train on ``folder/campaigns``, keeping a checkpoint beside it from which to resume."""
+    arguments = ["fit", f"--config={settings}", f"--data.folder={folder / 'campaigns'}"]
+    arguments += [f"--trainer.default_root_dir={folder}", f"--trainer.max_epochs={epochs}"]
+    arguments += [f"--ckpt_path={path}" for path in sorted(folder.glob("checkpoints/*.ckpt"))[-1:]]
+    with quiet_lightning(logging.WARNING), one_thread():
+        command = LightningCLI(KernelModule, KernelData, save_config_callback=None, args=arguments)
+    return cast(KernelModule, command.model).export()
