@@ -30,31 +30,35 @@ ANNULI, VARIANTS = 24, 5
 REACH = 1.2 * DIMMEST
 """The attenuation times distance out to which runs are scored."""
 
-RUNS = {"half-space": 4096, "skin": 6144, "fat": 6144}
-STEPS = {"half-space": 6e11, "skin": 5e11, "fat": 4e11}
-SHARES = {None: 0.3, 0.09: 0.13, 0.14: 0.13, 0.22: 0.18, 0.34: 0.14, 0.53: 0.12}
-"""Of the runs and the steps, for each NA. None is a pencil beam, collected at every angle."""
-ZONES = {"near": (0.002, 2, 0.3), "far": (0.01, 10, 0.7)}
-"""The least radius; k, for edges even in log r + k r; and the share of the runs and the steps."""
+ZONES = {"near": (0.01, 2, 60_000), "far": (0.02, 8, 4_000), "dark": (0.01, 5, 100_000)}
+"""The least radius in cm; k, for edges even in log r + k r; and the photons of a run. The dark
+zone has more absorption than scattering, so its photons are cheap, and few come back."""
+RUNS = {
+    ("half-space", "near"): 3000,
+    ("half-space", "far"): 5000,
+    ("half-space", "dark"): 1000,
+    ("skin", "near"): 4000,
+    ("skin", "far"): 6000,
+    ("fat", "near"): 1500,
+    ("fat", "far"): 7500,
+}
+SHARES = {None: 0.3, 0.1: 0.1, 0.2: 0.18, 0.35: 0.21, 0.53: 0.21}
+"""Of the runs, for each NA. None is a pencil beam, collected at every angle. Wide cones get the
+most, since they count the most photons, and a narrow one differs from them only smoothly."""
 
 
-def training_campaigns(effort: float = 1) -> Iterator[tuple[str, Config, float]]:
-    """Each campaign's name, its description less the photons, and the steps that it may take."""
-    for seed, (tissue, na, zone) in enumerate(product(TISSUES, SHARES, ZONES)):
-        least, k, share = ZONES[zone]
-        share *= SHARES[na]
+def training_campaigns(effort: float = 1) -> Iterator[tuple[str, Config]]:
+    """Each campaign's name and description. ``effort`` multiplies the number of runs."""
+    for seed, ((tissue, zone), na) in enumerate(product(RUNS, SHARES)):
+        least, k, photons = ZONES[zone]
         fine = np.geomspace(least, 1, 1000)
         spread = np.log(fine) + k * fine
         edges = np.interp(np.linspace(spread[0], spread[-1], ANNULI + 1), spread, fine).round(6)
         probe = Probe.profile(edges.tolist(), n_above=1.452 if na else 1.2, na=na)
-        runs = math.ceil(share * RUNS[tissue] * min(effort, 1))
-        table = _draw(tissue, probe, zone, runs, seed)
-        config = describe(probe, table, seed) | {"method": "reweighted"}
-        yield (
-            f"{tissue}-{f'na{na}' if na else 'rings'}-{zone}",
-            config,
-            share * STEPS[tissue] * effort,
-        )
+        runs = math.ceil(effort * SHARES[na] * RUNS[tissue, zone])
+        config = describe(probe, _draw(tissue, probe, zone, runs, seed), seed)
+        name = "-".join([tissue, f"na{na}" if na else "rings", zone])
+        yield name, config | {"method": "reweighted", "photons": photons}
 
 
 def describe(probe: Probe, table: Table, seed: int) -> Config:
@@ -120,16 +124,22 @@ def _draw(tissue: str, probe: Probe, zone: str, runs: int, seed: int) -> Table:
     }
     least, most = gegenbauer.gamma_range(table["g"])
     table["gamma"] = least + 0.002 + uniform() * (np.minimum(most - 0.004, 2.36) - least)
-    table |= _half_spaces(uniform) if tissue == "half-space" else _skins(uniform, tissue == "fat")
+    if tissue == "half-space":
+        mua = spread_over(uniform(), (1, 150) if zone == "dark" else (0, 2), 1e-3)
+        table |= {"mua": mua, "musp": np.ones(runs)}
+    else:
+        table |= _skins(uniform, tissue == "fat")
 
     mut = table["mua"] + table["musp"]
     if zone == "near":
-        scale = spread_over(uniform(), (1, 4)) / mut
+        scale = spread_over(uniform(), (0.4, 5)) / mut
+    elif zone == "dark":
+        scale = spread_over(uniform(), (1, REACH)) / mut
     else:
         decay = attenuation(table["mua"], table["musp"])
         if tissue == "fat":
             decay = np.maximum(decay, attenuation(table["mua_fat"], table["musp_fat"]))
-        lengths = np.minimum(spread_over(uniform(), (10, 1.6 * FARTHEST)), 1.1 * FARTHEST)
+        lengths = np.minimum(spread_over(uniform(), (6, 1.6 * FARTHEST)), 1.1 * FARTHEST)
         scale = 1 / np.maximum(mut / lengths, decay / REACH)
     table = _with_variants(table, random)
     scale = scale.repeat(VARIANTS)
@@ -138,20 +148,13 @@ def _draw(tissue: str, probe: Probe, zone: str, runs: int, seed: int) -> Table:
     return table
 
 
-def _half_spaces(uniform: Callable[[], Floats]) -> Table:
-    """Mostly of the albedos of tissue, but from no absorption to almost no scattering."""
-    levels = np.log([1e-3, 1, 10, 150])
-    mua = np.exp(np.interp(uniform(), (0, 0.78, 0.93, 1), levels))
-    return {"mua": np.maximum(mua - 1.2e-3, 0), "musp": np.ones_like(mua)}
-
-
 def _skins(uniform: Callable[[], Floats], fat: bool) -> Table:
     def wider(ends: tuple[float, float], offset: float = 0) -> Floats:
         return spread_over(1.06 * uniform() - 0.03, ends, offset)
 
     table = {"mua": wider(SKIN["mua_dermis"], 0.1)}
     table |= {name: wider(SKIN[name]) for name in ("musp", "thickness")}
-    table["mua_epidermis"] = wider((0, 0.8 * DARKEST), 0.05) / table["thickness"]
+    table["mua_epidermis"] = wider((0, 0.85 * DARKEST), 0.05) / table["thickness"]
     table["musp_epidermis"] = table["musp"] * wider(RATIOS["musp_epidermis"])
     if fat:
         table["mua_fat"] = wider(SKIN["mua_fat"], 0.05)

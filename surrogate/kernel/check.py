@@ -46,7 +46,7 @@ def direct_runs(path: Path, effort: float = 1, device: str = "auto") -> list[Run
             case = Campaign.read(config, photons=limit).cases
             work = plan(case, probe, limit, aim, seed, "direct", device)
             result = work.combine(work.results(device, None))
-            run = {"probe": probe.to_config(), "tissue": tissue}
+            run: Run = {"probe": probe.to_config(), "tissue": tissue}
             for name in ("reflectance", "reflectance_se"):
                 run[name] = [float(f"{value:.5g}") for value in result[name].values[0]]
             runs.append(run)
@@ -107,7 +107,7 @@ def _cases(share: float) -> Iterator[tuple[str, Probe, dict[str, float]]]:
             while True:
                 tissue = _tissue(random, kind)
                 domain, point = _domain(probe, tissue)
-                if domain.contains(*point)[0]:
+                if domain.contains(dict(zip(domain.inputs, point, strict=True)))[0]:
                     yield kind, probe, tissue
                     break
 

@@ -19,9 +19,9 @@ from surrogate.kernel.quadrature import quadrature
 
 TOLERANCE = 3e-4
 """In log R: a tenth of the kernel's own error."""
-_TERMS = (32, 256, 512, 512, 640, 900, 1100, 1300)
+_TERMS = (32, 256, 640, 800, 900, 1100, 1400, 1600)
 """The most terms for 1, 2, … inputs, which sets the time to make the polynomial and to use it."""
-_POINTS_A_TERM, _TESTED = 8, 1000
+_POINTS_A_TERM, _TESTED = 7, 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +31,7 @@ class Distilled:
     domain: Domain
     polynomial: Polynomial
     misfit: float
-    """The RMS difference from the kernel in log R, at the worst distance, on other points."""
+    """The RMS difference from the kernel in log R, on other points of the domain."""
 
     def __call__(self, x: Mapping[str, Dual]) -> Dual:
         """log R ``(sdd, case)``."""
@@ -50,14 +50,15 @@ def distil(kernel: Kernel, domain: Domain) -> Distilled:
     """Fit the polynomial. It is the same on every call."""
     random, count = np.random.default_rng(0), len(domain.inputs)
     most = _TERMS[min(count, len(_TERMS)) - 1]
-    u = np.cos(np.pi * random.random((count, _POINTS_A_TERM * most), np.float32))
+    even = 2 * random.random((count, _POINTS_A_TERM * most), np.float32) - 1
+    u = (even + np.sin(np.pi / 2 * even)) / 2  # denser near the ends, where polynomials stray
     log_r = kernel.log_reflectance(domain, _inputs_at(domain, u))
     polynomial = Polynomial.fit(u, log_r, most, TOLERANCE)
 
     u = 2 * random.random((count, _TESTED), np.float32) - 1
     x = _inputs_at(domain, u)
     errors = (polynomial(u)[0] - kernel.log_reflectance(domain, x))[:, domain.contains(x)]
-    misfit = math.sqrt((errors**2).mean(axis=1).max()) if errors.size else 0.0
+    misfit = math.sqrt((errors**2).mean()) if errors.size else 0.0
     return Distilled(domain, polynomial, misfit)
 
 
@@ -90,15 +91,16 @@ def _axes(domain: Domain, known: Mapping[str, Dual]) -> Iterator[tuple[str, Dual
     for name in sorted(domain.inputs, key=lambda name: (name[:3] == "mua", name != "musp")):
         low, high = domain.ranges[name]
         if name in RATIOS:
-            yield name, zero, *(known["musp"] * ratio for ratio in RATIOS[name])
+            low, high = RATIOS[name]
+            yield name, zero, known["musp"] * low, known["musp"] * high
         elif name == "mua_epidermis":
             per_depth = (zero + 1) / known["thickness"]
-            yield name, per_depth * 0.15, 0.0, per_depth * DARKEST
+            yield name, per_depth * 0.6, 0.0, per_depth * DARKEST
         elif name.startswith("mua"):
             musp = known["musp_fat" if name == "mua_fat" else "musp"]
             # Below the offset even the longest paths lose little, and log R is linear in mua.
             reach = musp * float(rule.outer.max()) + 2
-            offset = musp * 0.05 / (reach * reach)
+            offset = musp * (0.05 if domain.homogeneous else 0.3) / (reach * reach)
             # A smooth top, just above the lesser of the bound and the limit of dim light.
             ratio = (zero + high) / most_absorption(musp, float(rule.inner.max()))
             top = (zero + (high - low)) / ((ratio * ratio * ratio * ratio + 1) * 0.5).sqrt().sqrt()

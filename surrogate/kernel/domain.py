@@ -37,7 +37,7 @@ N_RATIO = {"rings": (0.85, 1.6), "fibres": (0.87, 1.11)}
 """Of the tissue's index to that above it."""
 CONE = (0.06, 0.4)
 """A fibre's NA over the tissue's index."""
-DARKEST = 5.0
+DARKEST = 4.0
 """The epidermis's greatest mua times thickness."""
 DIMMEST = 14.0
 """The greatest attenuation times distance. Light has by then fallen a further 10⁵ times."""

@@ -1,19 +1,28 @@
 """The radial kernel K(r): the light that leaves at radius r, per area, for a source at the origin.
 
-    log K = baseline + Σₕ gateₕ(r) Σₖ yₕₖ cos(k π u(r))
+    K = bulk × [(1 - share) × through + share × shallow]
 
-The baseline has the limits of diffusion and of single scattering, and u runs from 0 to 1 with
-log r. Three perceptrons give the coefficients y, two series each: for the bulk, the epidermis and
-the fat. A layer's gates vanish where it equals the bulk. Only lengths times coefficients enter, so
-the kernel scales exactly. It is written once: torch trains it, and NumPy evaluates it.
+``bulk`` is the kernel of a half-space of the dermis, and ``share`` is the part of that light which
+stays within the epidermis's depth. The other two factors say what the layers do to each part. The
+logarithm of each factor, and the share's log odds, is a baseline from physics plus terms
+
+    gate(r) Σₖ yₖ cos(k π u(r)),
+
+where u runs from 0 to 1 with log r. Three perceptrons give the coefficients y: for the bulk, the
+epidermis and the fat. A layer's gates vanish where it equals the bulk, and only lengths times
+coefficients enter, so equal layers and scaling are both exact. What is learnt is written once:
+torch trains it, and NumPy evaluates it.
 """
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
+import numpy as np
 from array_api_compat import array_namespace, device
 
 from mcgpu.dual import Array
+from surrogate.kernel import fat
 from surrogate.network.perceptron import Weights, forward
 
 Tissues = Mapping[str, Array]
@@ -26,7 +35,10 @@ FAT = ("mua_fat", "musp_fat", "depth_fat")
 
 FEATURES = (9, 15, 20)
 """How many of the features each perceptron sees."""
-TERMS = 28
+SERIES, TERMS = 4, 24
+"""Series from each perceptron, and terms in each series."""
+_FACTORS = (0, 0, 0, 0, 1, 1, 2, 3, 1, 1, 1, 1)
+"""Which of the baselines each series adds to."""
 NEAREST, FARTHEST = 0.003, 128.0
 """The span of u, in transport lengths. Beyond it, K follows the baseline's two limits."""
 
@@ -36,38 +48,76 @@ def attenuation(mua: Array, musp: Array) -> Array:
     return (mua * (mua + 3 * musp)) ** 0.5
 
 
-def log_kernel(weights: Weights, x: Tissues, r: Array) -> Array:
-    """log K ``(case, node)``, with K in 1/cm², at radii ``r`` ``(node,)`` or ``(case, node)``."""
-    xp = array_namespace(r)
-    parts = 1 + ("thickness" in x) + ("depth_fat" in x)
-    features = xp.concat(_features(x), axis=1).T
-    (matrix, bias), *rest = ((m[:parts], b[:parts]) for m, b in weights)
-    count = features.shape[0]
-    seen = [[i < limit for i in range(count)] for limit in FEATURES[:parts]]
-    matrix = matrix[..., :count] * xp.asarray(seen, dtype=r.dtype, device=device(r))[:, None, :]
-    y = forward([(matrix, bias), *rest], "silu", features)[0]
-    y = xp.permute_dims(xp.reshape(y, (2 * parts, TERMS, -1)), (2, 0, 1))
+class Known(NamedTuple):
+    """All of the formula that is not learnt. Each array has a row for each case."""
 
-    rho = r * (x["mua"] + x["musp"])
-    u = xp.clip(xp.log(rho / NEAREST) / math.log(FARTHEST / NEAREST), 0.0, 1.0)
-    order = xp.arange(TERMS, dtype=r.dtype, device=device(r))
-    # Higher orders start small, so that the series stays smooth where there are no data.
-    series = (y / (1 + order**2 / 4)) @ xp.cos(math.pi * order[:, None] * u[:, None, :])
-    return _baseline(x, r) + xp.sum(xp.stack(_gates(x, r), axis=1) * series, axis=1)
+    features: Array
+    angle: Array
+    """π u, at each radius."""
+    baselines: Array
+    """``(case, factor, radius)``: of the bulk, then of through, shallow and the share."""
+    gates: Array
+    """``(case, series, radius)``: about how large each series' effect is."""
+
+    @classmethod
+    def at(cls, x: Tissues, r: np.ndarray) -> Self:
+        """At the radii ``r``, in cm."""
+        u = np.log(r * (x["mua"] + x["musp"]) / NEAREST) / math.log(FARTHEST / NEAREST)
+        baselines, gates = _bulk(x, r)
+        if "thickness" in x:
+            layered, more = _epidermis(x, r)
+            baselines, gates = baselines + layered, gates + more
+        if "depth_fat" in x:
+            effect, more = _fat(x, r)
+            baselines[1], gates = baselines[1] + effect, gates + more
+        stacks = (np.stack(np.broadcast_arrays(*rows), axis=1) for rows in (baselines, gates))
+        return cls(np.hstack(_features(x)), math.pi * np.clip(u, 0, 1), *stacks)
+
+
+def coefficients(weights: Weights, features: Array) -> Array:
+    """y ``(case, series, term)``, over its usual size, for the layers that ``features`` holds."""
+    xp, count = array_namespace(features), features.shape[1]
+    parts = FEATURES.index(count) + 1
+    (matrix, bias), *rest = ((m[:parts], b[:parts]) for m, b in weights)
+    seen = [[[i < limit for i in range(count)]] for limit in FEATURES[:parts]]
+    matrix = matrix[..., :count] * xp.asarray(seen, dtype=matrix.dtype, device=device(matrix))
+    y = forward([(matrix, bias), *rest], "silu", features.T)[0]
+    return xp.permute_dims(xp.reshape(y, (SERIES * parts, TERMS, -1)), (2, 0, 1))
+
+
+def log_kernel(y: Array, known: Known) -> Array:
+    """log K ``(case, radius)``, with K in 1/cm², from the ``coefficients``."""
+    xp = array_namespace(y)
+    order = xp.arange(TERMS, dtype=y.dtype, device=device(y))
+    series = (y * xp.exp(-order / 4)) @ xp.cos(order[:, None] * known.angle[:, None, :])
+    count = known.baselines.shape[1]
+    owners = [[owner == i for owner in _FACTORS[: y.shape[1]]] for i in range(count)]
+    sums = xp.asarray(owners, dtype=y.dtype, device=device(y)) @ (known.gates * series)
+    bulk, *layers = xp.unstack(known.baselines + sums, axis=1)
+    if not layers:
+        return bulk
+    through, shallow, odds = layers
+    return bulk + _log_sum(through, odds + shallow) - _log_sum(xp.zeros_like(odds), odds)
+
+
+def _log_sum(a: Array, b: Array) -> Array:
+    """As ``logaddexp``, which NumPy does not vectorise."""
+    xp = array_namespace(a)
+    top = xp.maximum(a, b)
+    return top + xp.log(xp.exp(a - top) + xp.exp(b - top))
 
 
 def _features(x: Tissues) -> list[Array]:
     """Dimensionless, and shifted and stretched to about unit range."""
-    xp = array_namespace(x["mua"])
     mua, musp, cone = x["mua"], x["musp"], x["cone"]
-    fibres = xp.astype(cone > 0, cone.dtype)
+    fibres = np.sign(cone)
     features = [
         3 * _root_of_absorbed(mua, musp) - 1,
-        xp.log(mua / musp + 0.003) / 3 + 1,
-        2 * xp.log(1.04 - x["g"]) + 3.5,
+        np.log(mua / musp + 0.003) / 3 + 1,
+        2 * np.log(1.04 - x["g"]) + 3.5,
         3 * (x["gamma"] - 1.9),
         4 * (x["n_ratio"] - 1.1),
-        3 * xp.clip(1 - x["n_ratio"] ** -2, 0.0, None),  # what total reflection traps
+        3 * np.clip(1 - x["n_ratio"] ** -2, 0.0, None),  # what total reflection traps
         2 * fibres - 1,
         12 * cone * cone,
         2 * cone,
@@ -75,20 +125,20 @@ def _features(x: Tissues) -> list[Array]:
     if "thickness" in x:
         above, scattering, thickness = (x[name] for name in EPIDERMIS)
         features += [
-            xp.log(thickness * musp + 0.01) / 1.5 + 1,
-            xp.log(thickness * above + 0.05) / 1.5 + 0.5,
-            xp.log(thickness * above + 2) * 2 - 2,
-            xp.log(thickness * mua + 0.05) + 2,
-            xp.log(scattering / musp) * 1.5,
+            np.log(thickness * musp + 0.01) / 1.5 + 1,
+            np.log(thickness * above + 0.05) / 1.5 + 0.5,
+            np.log(thickness * above + 2) * 2 - 2,
+            np.log(thickness * mua + 0.05) + 2,
+            np.log(scattering / musp) * 1.5,
             3 * _root_of_absorbed(above, scattering) - 1.5,
         ]
     if "depth_fat" in x:
         below, scattering, depth = (x[name] for name in FAT)
         features += [
-            xp.log(depth * (mua + musp)) / 1.5 - 1,
-            xp.log(_softened(mua, musp, depth) * depth) / 1.5,
-            xp.log(_softened(below, scattering, depth) * depth) / 1.5,
-            xp.log(scattering / musp) * 1.5,
+            np.log(depth * (mua + musp)) / 1.5 - 1,
+            np.log(_softened(mua, musp, depth) * depth) / 1.5,
+            np.log(_softened(below, scattering, depth) * depth) / 1.5,
+            np.log(scattering / musp) * 1.5,
             3 * _root_of_absorbed(below, scattering) - 1,
         ]
     return features
@@ -106,45 +156,57 @@ def _softened(mua: Array, musp: Array, depth: Array) -> Array:
 
 def _spread(rho: Array) -> Array:
     """The log of the fall without absorption: 1/ρ near the source, and 1/ρ³ far from it."""
-    xp = array_namespace(rho)
-    return xp.log(0.2 + 0.08 / rho) - 1.5 * xp.log(rho * rho + 4)
+    return np.log(0.2 + 0.08 / rho) - 1.5 * np.log(rho * rho + 4)
 
 
-def _baseline(x: Tissues, r: Array) -> Array:
-    xp = array_namespace(r)
-    mut = x["mua"] + x["musp"]
-    decay = attenuation(x["mua"], x["musp"]) * r
-    accepted = xp.where(x["cone"] > 0, x["cone"] ** 2, 1.0)
-    level = xp.log(x["musp"] * mut * accepted)
-    if "thickness" in x:
-        level = level - 2 * (x["mua_epidermis"] - x["mua"]) * x["thickness"]
-    return level + _spread(r * mut) + xp.log(1 + decay) - decay
+def _bulk(x: Tissues, r: Array) -> tuple[list[Array], list[Array]]:
+    """A baseline with the limits of single scattering and of diffusion, and the gates."""
+    mua, musp, cone = x["mua"], x["musp"], x["cone"]
+    mut, decay = mua + musp, attenuation(mua, musp) * r
+    level = np.log(musp * mut * np.where(cone > 0, cone * cone, 1))
+    baseline = level + _spread(r * mut) + np.log(1 + decay) - decay
+    faded = np.tanh(decay / 20)
+    return [baseline], [np.ones_like(decay), 6 * faded * mua / mut, faded, cone]
 
 
-def _gates(x: Tissues, r: Array) -> list[Array]:
-    """The size that each series' effect has at r, roughly, so that its coefficients are near 1."""
-    xp = array_namespace(r)
+def _epidermis(x: Tissues, r: Array) -> tuple[list[Array], list[Array]]:
+    """Light crosses the layer twice, or else stays in it for about the distance that it goes."""
+    above, scattering, thickness = (x[name] for name in EPIDERMIS)
+    mua, musp, cone = x["mua"], x["musp"], x["cone"]
+    extra, contrast = above - mua, np.log(scattering / musp)
+    # Fibres see deeper than rings at the same radius, until scattering widens their cones.
+    width = np.where(cone > 0, np.sqrt(cone * cone + thickness * musp / 4), 1)
+    reach = r / (thickness * np.minimum(width, 1))
+    path = thickness * reach / (1 + reach / 4)
+    shallow = contrast / (1 + path * musp) - extra * path / 2 - np.arcsinh(extra * path) / 2
+    odds = -2 * np.log(reach) - r / (2 * thickness) + np.log1p(thickness * musp)
+    gates = [
+        np.arcsinh(3 * extra * thickness),
+        contrast * np.tanh(2 * thickness * (mua + musp + 0.1 / r)),
+        np.arcsinh(extra * path),
+        np.ones_like(odds),
+    ]
+    return [-2 * extra * thickness, shallow, odds], gates
+
+
+def _fat(x: Tissues, r: Array) -> tuple[Array, list[Array]]:
+    """The effect that diffusion theory gives, and gates for its error."""
+    below, scattering, depth = (x[name] for name in FAT)
     mua, musp = x["mua"], x["musp"]
-    decay = attenuation(mua, musp) * r
-    ones = xp.ones_like(decay)
-    gates = [ones, 6 * xp.tanh(decay / 20) * mua / (mua + musp)]
-    if "thickness" in x:
-        above, scattering, thickness = (x[name] for name in EPIDERMIS)
-        gates += [
-            xp.asinh(3 * (above - mua) * thickness) * ones,
-            xp.log(scattering / musp) * xp.tanh(2 * thickness * (mua + musp + 0.1 / r)),
-        ]
-    if "depth_fat" in x:
-        below, scattering, depth = (x[name] for name in FAT)
-        upper, lower = _softened(mua, musp, depth), _softened(below, scattering, depth)
-        weaker = upper / (1 + (upper / lower) ** 4) ** 0.25
-        # Light that visits the fat goes by way of an image source, or along the fat itself.
-        image = (r * r + 4 * depth * depth) ** 0.5
-        detour = weaker * (image - r) + (upper - weaker) * (2 * depth - r)
-        spread = (_spread(image * (mua + musp)) - _spread(r * (mua + musp))) / 2
-        share = xp.logaddexp(xp.zeros_like(detour), spread - detour)
-        gates += [
-            share * (upper - lower) / (upper + lower + 1 / depth) * (2 + xp.asinh(lower * r)),
-            xp.tanh(share) * xp.log(scattering / musp),
-        ]
-    return gates
+    effect = fat.log_ratio((mua, musp), (below, scattering), depth, x["n_ratio"], r)
+    upper, lower = _softened(mua, musp, depth), _softened(below, scattering, depth)
+    weaker = upper / (1 + (upper / lower) ** 4) ** 0.25
+    # Light that visits the fat goes by way of an image source, or along the fat itself.
+    image = np.sqrt(r * r + 4 * depth * depth)
+    detour = weaker * (image - r) + (upper - weaker) * (2 * depth - r)
+    spread = (_spread(image * (mua + musp)) - _spread(r * (mua + musp))) / 2
+    share = (1 + np.tanh((spread - detour) / 2)) / 2
+    # Diffusion fails within a few transport lengths, and where light is soon absorbed.
+    failure = 1 / (1 + depth * (mua + musp) / 3) + mua / (mua + musp)
+    gates = [
+        effect * 0.2,
+        effect * failure * 0.3,
+        share * failure * (upper - lower) / (upper + lower + 1 / depth),
+        share * failure * np.log(scattering / musp) / 2,
+    ]
+    return effect, gates

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from surrogate.kernel.domain import Domain
-from surrogate.kernel.formula import log_kernel
+from surrogate.kernel.formula import Known, coefficients, log_kernel
 from surrogate.kernel.quadrature import quadrature
 from surrogate.network.perceptron import Weights
 
@@ -42,6 +42,7 @@ class Kernel:
         result, size = np.empty((len(probe.sdd), len(like)), like.dtype), _VALUES // len(radii) + 1
         for start in range(0, len(like), size):
             block = {name: value[start : start + size, None] for name, value in tissue.items()}
-            terms = (log_kernel(weights, block, radii) + log_weights).T
+            known = Known.at(block, radii)
+            terms = (log_kernel(coefficients(weights, known.features), known) + log_weights).T
             result[:, start : start + size] = np.logaddexp.reduceat(terms, rule.starts)
         return result

@@ -73,8 +73,8 @@ class Polynomial:
     def fit(cls, u: np.ndarray, values: np.ndarray, most: int, tolerance: float) -> Polynomial:
         """By least squares, until the RMS residual is ``tolerance`` or there are ``most`` terms.
 
-        ``values`` are ``(function, point)``. The points ``u`` ``(variable, point)`` should be
-        cosines of uniform angles, on which the terms are orthogonal.
+        ``values`` are ``(function, point)``. The points ``u`` ``(variable, point)`` should
+        crowd towards the ends, so that the terms are nearly orthogonal on them.
         """
         terms: list[Term] = []
         basis, gram = np.empty((most, u.shape[1]), u.dtype), np.empty((most, most))

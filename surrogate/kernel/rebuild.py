@@ -18,7 +18,6 @@ from surrogate.kernel.campaigns import training_campaigns
 from surrogate.kernel.domain import Domain
 from surrogate.kernel.model import KernelModel
 from surrogate.kernel.network import Kernel
-from surrogate.recipes import photons_for
 
 SETTINGS = Path(__file__).with_name("training.yaml")
 
@@ -39,11 +38,11 @@ def rebuild(folder: Path, effort: float = 1, device: str = "auto") -> KernelMode
 
 def simulate(folder: Path, effort: float, device: str) -> None:
     """Run or resume the training campaigns."""
-    for name, config, steps in training_campaigns(effort):
+    for name, config in training_campaigns(effort):
         print(f"Campaign {name}", file=sys.stderr)
         with _costed(folder, "campaigns"):
             store = folder / "campaigns" / f"{name}.zarr"
-            mcgpu.run_campaign(config, store, photons=photons_for(config, steps), device=device)
+            mcgpu.run_campaign(config, store, device=device)
 
 
 def train(folder: Path, effort: float) -> Kernel:

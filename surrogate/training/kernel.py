@@ -12,7 +12,15 @@ from lightning.pytorch.cli import LightningCLI
 
 from mcgpu.model import Probe
 from surrogate.kernel.campaigns import REACH, tissues
-from surrogate.kernel.formula import FEATURES, TERMS, attenuation, log_kernel
+from surrogate.kernel.formula import (
+    FEATURES,
+    SERIES,
+    TERMS,
+    Known,
+    attenuation,
+    coefficients,
+    log_kernel,
+)
 from surrogate.kernel.network import Kernel
 from surrogate.network.examples import Floats, read_campaign
 from surrogate.network.perceptron import Weights
@@ -23,8 +31,8 @@ from surrogate.training.soap import optimiser
 TOLERANCE = 0.015
 """The relative noise below which an annulus gains no more weight. It keeps the brightest annuli,
 whose errors are shared with their neighbours', from drowning the rest."""
-_FEWEST = 10
-"""The counts that an annulus's neighbours must have, to tell its noise."""
+_AMPLE = 10
+"""Counts that are enough to tell an annulus's noise."""
 
 
 class KernelData(LightningDataModule):
@@ -41,7 +49,7 @@ class KernelData(LightningDataModule):
         self.batch_size, self.steps_per_epoch = batch_size, steps_per_epoch
         parts = [profiles(path) for path in sorted(Path(folder).glob("*.zarr"))]
         self.columns = {
-            name: torch.from_numpy(np.concatenate([part[name] for part in parts], dtype="f4"))
+            name: torch.from_numpy(np.concatenate([part[name] for part in parts]))
             for name in parts[0]
         }
 
@@ -49,11 +57,14 @@ class KernelData(LightningDataModule):
         def epoch() -> int:
             return self.trainer.current_epoch if self.trainer else 0
 
-        return Batches(len(self.columns["g"]), self.batch_size, self.steps_per_epoch, 0, epoch)
+        return Batches(len(self.columns["counts"]), self.batch_size, self.steps_per_epoch, 0, epoch)
 
 
-def profiles(store: Any) -> dict[str, Floats]:
-    """A campaign as arrays with a row for each case. A missing layer is one equal to the bulk."""
+def profiles(store: Any) -> dict[str, Any]:
+    """A campaign as arrays with a row for each case. A missing layer is one equal to the bulk.
+
+    The baseline takes in each radius's weight, so that the formula gives that radius's counts.
+    """
     campaign = read_campaign(store)
     probe, x = Probe.from_config(campaign.attrs["probe"]), tissues(campaign)
     mua, musp, n = x["mua"], x["musp"], x.pop("n")
@@ -67,39 +78,45 @@ def profiles(store: Any) -> dict[str, Floats]:
     radii = (inner + outer) / 2 + np.array([[-1], [1]]) * (outer - inner) / 12**0.5  # Gauss's
     collected = campaign.reflectance.transpose("case", "sdd").values * probe.area
     variance = (campaign.reflectance_se.transpose("case", "sdd").values * probe.area) ** 2
-    quantum = _quantum(collected, variance)
+    quantum = _quantum(collected, variance, np.array(probe.sdd))
     decay = np.maximum(attenuation(mua, musp), attenuation(x["mua_fat"], x["musp_fat"]))
-    used = (quantum > 0) & (decay[:, None] * inner < REACH)
-    unit = np.where(used, quantum, 1)
-    log_weights = np.log(np.pi * radii * (outer - inner) / unit[:, None, :])
-    return rows | {
-        "radii": np.tile(radii.ravel(), (len(n), 1)),
-        "log_weights": log_weights.reshape(len(n), -1),
-        "counts": collected / unit,
-        "used": used,
-    }
+    used = decay[:, None] * inner < REACH
+    log_weights = np.log(np.pi * radii * (outer - inner) / quantum[:, None, :])
+    known = Known.at(rows, radii.ravel())
+    known.baselines[:, 0] += log_weights.reshape(len(n), -1)
+    arrays = known._asdict() | {"counts": collected / quantum, "used": used}
+    return {name: values.astype(np.float32) for name, values in arrays.items()}
 
 
-def _quantum(collected: Floats, variance: Floats) -> Floats:
-    """What one independent count adds to each annulus, or 0 where that is unknown.
+def _quantum(collected: Floats, variance: Floats, r: Floats) -> Floats:
+    """What one independent count adds to each annulus, as a smooth function of its radius.
 
-    It is taken from the neighbours alone. An annulus's own variance rises with its value, so
-    weighting by that would bias the fit low.
+    An annulus's own variance rises with its value, so weighting by that would bias the fit low.
+    Instead log(variance / value) is regressed on log r and r over the case's other annuli.
     """
+    seen = (collected > 0) & (variance > 0)
+    quanta = np.divide(variance, collected, out=np.ones_like(variance), where=seen)
+    weights = np.minimum(collected / quanta, _AMPLE) * seen
+    basis = np.column_stack([np.ones_like(r), np.log(r), r / r.max()])
+    normal = np.einsum("ca,ai,aj->cij", weights, basis, basis)
+    moments = (weights * np.log(quanta)) @ basis
+    # Where a case has few counts, it leans on the whole campaign.
+    prior = 1e-2 * normal.mean(axis=0)
+    inverse = np.linalg.inv(normal + prior)
+    fitted = np.einsum("cij,cj,ai->ca", inverse, moments + 1e-2 * moments.mean(axis=0), basis)
+    leverage = weights * np.einsum("ai,cij,aj->ca", basis, inverse, basis)
+    quantum = np.exp((fitted - leverage * np.log(quanta)) / (1 - leverage))
+    # A mean of logarithms misses rare heavy photons, which make a whole case less certain.
+    spread, counts = (
+        (v * seen).sum(axis=1) + 1 for v in (variance / quantum**2, collected / quantum)
+    )
+    return quantum * np.maximum(spread / counts, 1)[:, None]
 
-    def beside(values: Floats) -> tuple[Floats, Floats]:
-        padded = np.pad(values, [(0, 0), (1, 1)], mode="reflect")
-        return padded[:, :-2], padded[:, 2:]
 
-    quanta = np.divide(variance, collected, out=np.zeros_like(variance), where=variance > 0)
-    counts = np.divide(collected, quanta, out=np.zeros_like(variance), where=quanta > 0)
-    return np.where(sum(beside(counts)) >= _FEWEST, np.sqrt(np.multiply(*beside(quanta))), 0)
-
-
-def log_expected(weights: Weights, rows: dict[str, torch.Tensor]) -> torch.Tensor:
+def log_expected(y: torch.Tensor, rows: dict[str, torch.Tensor]) -> torch.Tensor:
     """The log of the counts that the kernel predicts in each annulus."""
-    terms = log_kernel(weights, rows, rows["radii"]) + rows["log_weights"]
-    return torch.logaddexp(*terms.chunk(2, dim=1))
+    terms = log_kernel(y, Known(*(rows[name] for name in Known._fields)))
+    return torch.logaddexp(*terms.chunk(2, dim=1)).clamp(-40, 25)
 
 
 def deviance(log_mean: torch.Tensor, counts: torch.Tensor) -> torch.Tensor:
@@ -119,17 +136,22 @@ class KernelModule(LightningModule):
         hidden: The widths of the hidden layers.
         learning_rate: At its peak; it falls to zero at the last step.
         weight_decay: Decoupled, as in AdamW.
+        smoothing: The cost of the coefficients' size, which keeps K smooth where data are few.
     """
 
     def __init__(
-        self, hidden: list[int], learning_rate: float = 0.004, weight_decay: float = 0.01
+        self,
+        hidden: list[int],
+        learning_rate: float = 0.004,
+        weight_decay: float = 0.01,
+        smoothing: float = 0.01,
     ) -> None:
         super().__init__()
         self.save_hyperparameters()
         # A bias is its matrix's last column, so that the optimiser treats them together.
         self.layers = torch.nn.ParameterList(
             torch.randn(len(FEATURES), outputs, inputs + 1) / (3 * inputs) ** 0.5
-            for inputs, outputs in pairwise([FEATURES[-1], *hidden, 2 * TERMS])
+            for inputs, outputs in pairwise([FEATURES[-1], *hidden, SERIES * TERMS])
         )
         self.layers[-1].data.zero_()
 
@@ -146,10 +168,10 @@ class KernelModule(LightningModule):
 
     def training_step(self, cases: torch.Tensor) -> torch.Tensor:
         rows = {name: values[cases] for name, values in self.columns.items()}
-        log_mean = log_expected(self.weights, rows).clamp(-40, 25)
-        loss = (deviance(log_mean, rows["counts"]) * rows["used"]).sum() / rows["used"].sum()
+        y = coefficients(self.weights, rows["features"])
+        loss = (deviance(log_expected(y, rows), rows["counts"]) * rows["used"]).mean()
         self.log("deviance", loss, prog_bar=True, on_step=False, on_epoch=True, batch_size=1)
-        return loss
+        return loss + self.hparams["smoothing"] * y.square().mean()
 
     def export(self) -> Kernel:
         """The kernel as it stands, without torch."""

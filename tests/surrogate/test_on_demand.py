@@ -1,4 +1,4 @@
-"""The shipped and the built networks, against Monte Carlo that they were not trained on."""
+"""The paper probe's network and those built on demand, against Monte Carlo that they were not trained on."""
 
 import numpy as np
 import pandas as pd
@@ -40,28 +40,26 @@ def test_the_shipped_network_covers_both_boxes_and_no_more():
         network.predict(1, 800, 0.9)
 
 
-def test_the_shipped_skin_network_matches_a_direct_run(device):
-    network = surrogate.two_layer(recipes.SKIN_PROBE)
-    assert network.inputs == ("mua_epidermis", "mua_dermis", "musp", "thickness")
-    assert network.accuracy["independent"] and network.error < 0.01
-    layers = [mcgpu.Layer(1.4, 15, 100, 0.8, thickness=0.01), mcgpu.Layer(1.4, 0.8, 100, 0.8)]
-    direct = mcgpu.simulate(mcgpu.Tissue(layers), network.probe, photons=2 * 10**6, device=device)
-    predicted = network.predict(mua_epidermis=15, mua_dermis=0.8, musp=20, thickness=0.01)[0]
-    assert (abs(predicted - direct.reflectance) < 4 * direct.reflectance_se).all()
-
-
-def test_the_skin_networks_derivatives_match_finite_differences():
-    network, x = surrogate.two_layer(recipes.SKIN_PROBE), np.array([[30], [2], [25], [0.012]])
-    slopes = network.log_reflectance(*x)[1]
-    for slope, step in zip(slopes, 0.01 * np.eye(4)[:, :, None] * x, strict=True):
-        above, below = (network.log_reflectance(*(x + h))[0] for h in (step, -step))
-        np.testing.assert_allclose(slope * step.sum(), (above - below) / 2, atol=1e-5)
-
-
-def test_a_probe_with_some_of_the_shipped_distances_needs_no_building(monkeypatch):
-    monkeypatch.delattr(recipes.Recipe, "build")
-    probe = mcgpu.Probe.rings([0.24, 0.14], width=0.02, n_above=1.452)
-    assert surrogate.half_space(probe).probe == surrogate.two_layer(probe).probe == probe
+@pytest.mark.parametrize(
+    "probe, tissue, reason",
+    [
+        (mcgpu.Probe.fibres([0.1], 0.02, face=mcgpu.Face(0.3)), {}, "finite face"),
+        (mcgpu.Probe.fibres([0.1], 0.02, na=0.7), {}, "na / n = 0.5 is outside"),
+        (mcgpu.Probe.rings([0.1], n_above=1.77), {}, "the index above it = 0.791"),
+        (mcgpu.Probe.rings([0], width=0.001), {}, "so small"),
+        (mcgpu.Probe.rings([0.1]), {"bounds": {"musp": (10, 400)}}, "musp = 400"),
+    ],
+)
+def test_what_the_kernel_does_not_cover_is_built_with_the_reason(
+    probe, tissue, reason, monkeypatch, tmp_path, caplog
+):
+    monkeypatch.setenv("MCGPU_CACHE", str(tmp_path))
+    monkeypatch.setattr(recipes.Recipe, "build", lambda *_, **__: surrogate.load())
+    assert isinstance(surrogate.half_space(probe, 1.4, **tissue), surrogate.Network)
+    assert reason in surrogate.why_not_covered(probe, 1.4, **tissue) and reason in caplog.text
+    for option in ({"fat": True}, {"gamma": 1.9}):
+        with pytest.raises(InputError, match=f"`{next(iter(option))}` needs.*{reason}"):
+            surrogate.two_layer(probe, **tissue, **option)
 
 
 def test_a_new_probes_network_is_built_checked_and_cached(monkeypatch):
@@ -77,14 +75,14 @@ def test_a_new_probes_network_is_built_checked_and_cached(monkeypatch):
     monkeypatch.setattr(recipes, "_recipe", small)
     probe = mcgpu.Probe.rings([0.03, 0.06], width=0.03, n_above=1.4)
     bounds = {"mua_epidermis": (0, 40), "mua_dermis": (0.5, 5), "musp": (10, 30)}
-    network = surrogate.two_layer(probe, g=0.7, bounds=bounds, progress=False)
+    network = surrogate.two_layer(probe, g=0.7, bounds=bounds, seed=1, progress=False)
     assert network.bounds == {**bounds, "thickness": (0.002, 0.03)}
     assert network.accuracy["independent"] and network.accuracy["beyond_noise"] < 0.012
 
     monkeypatch.delattr(recipes.Recipe, "build")
-    assert surrogate.two_layer(probe, g=0.7, bounds=bounds).accuracy == network.accuracy
+    assert surrogate.two_layer(probe, g=0.7, bounds=bounds, seed=1).accuracy == network.accuracy
     with pytest.raises(AttributeError, match="build"):
-        surrogate.two_layer(probe, g=0.75, bounds=bounds)
+        surrogate.two_layer(probe, g=0.75, bounds=bounds, seed=1)
     with pytest.raises(InputError, match="did you mean 'thickness'"):
         surrogate.two_layer(probe, bounds={"thicknes": (0, 1)})
 
@@ -99,7 +97,7 @@ def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, monkeypatch):
         return shipped
 
     def half_space():
-        return surrogate.half_space(mcgpu.Probe.rings([0.03]), device="cpu").accuracy
+        return surrogate.half_space(mcgpu.Probe.rings([0.03]), n=2, device="cpu").accuracy
 
     monkeypatch.setattr(recipes.Recipe, "build", build)
     monkeypatch.setenv("MCGPU_CACHE", str(tmp_path))

@@ -1,0 +1,59 @@
+"""Diffusion theory's estimate of what a deep layer does to the kernel.
+
+A layer on a half-space has a closed form at each spatial frequency s (Kienle and others, Appl.
+Opt. 37, 779, 1998). Its Hankel transform is taken along the ray arg s = π/4, where H₀(s r) decays
+instead of oscillating, so one even grid in log s serves every radius.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+_STEP = 0.17
+"""In log s. The trapezoid rule's error is exp(-π² / (2 step)), about 1e-13."""
+_FLOOR = 1e-11
+
+
+def log_ratio(
+    above: tuple[np.ndarray, np.ndarray],
+    below: tuple[np.ndarray, np.ndarray],
+    depth: np.ndarray,
+    n_ratio: np.ndarray,
+    r: np.ndarray,
+) -> np.ndarray:
+    """log of K ``(case, node)`` with the layer ``below`` from ``depth`` down, over K without it.
+
+    Each layer is its columns of mua and musp. ``r`` holds the radii. Where both are too dim for
+    double precision, the result fades to zero.
+    """
+    s, transform = _transform(r.astype(float).tobytes())
+    (mua, musp), (mua_below, musp_below) = np.array([above, below], float)
+    diffusion, diffusion_below = 1 / (3 * musp + mua), 1 / (3 * musp_below + mua_below)
+    # Half-way between the extrapolation lengths of the source and of the surface.
+    boundary = 1 + 4.9 * np.maximum(n_ratio - 1, 0)
+    extrapolation = 2 * boundary * diffusion + 0.5 / (mua + musp)
+
+    decay = np.sqrt(s * s + mua / diffusion)
+    flux, flux_below = (
+        diffusion * decay,
+        diffusion_below * np.sqrt(s * s + mua_below / diffusion_below),
+    )
+    echo = (flux - flux_below) / (flux + flux_below) * np.exp(-2 * depth * decay)
+    slopes = np.array([decay * (1 - echo) / (1 + echo), decay])
+    fluence = 1 / (1 + extrapolation * slopes)
+    # A constant belongs to r = 0 alone, and would only add rounding error.
+    layered, plain = abs(((fluence - fluence[..., :1]) @ transform).real * r * r) + _FLOOR
+    return np.log(layered / plain).astype(r.dtype)
+
+
+@lru_cache(maxsize=16)
+def _transform(radii: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """Complex frequencies, and the matrix ``(frequency, radius)`` of the inverse transform."""
+    from scipy.special import hankel1
+
+    r = np.frombuffer(radii)
+    size = np.exp(np.arange(np.log(1e-4 / r.max()), np.log(45 / r.min()), _STEP))
+    s = size * np.exp(0.25j * np.pi)
+    reach = np.outer(s, r)
+    near = abs(reach) < 100
+    return s, _STEP * s[:, None] ** 2 * near * hankel1(0, np.where(near, reach, 1))
