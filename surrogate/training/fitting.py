@@ -108,6 +108,7 @@ def quiet_lightning(level: int) -> Iterator[None]:
                 "LeafSpec",
                 "deprecat",
                 "dirpath has changed",
+                "exists and is not empty",
                 "across ranks is zero",
                 "tensorboardX",
                 "available but not used",

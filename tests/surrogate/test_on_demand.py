@@ -1,4 +1,4 @@
-"""The paper probe's network and those built on demand, against Monte Carlo that they were not trained on."""
+"""The networks for one probe, against Monte Carlo that they were not trained on."""
 
 import numpy as np
 import pandas as pd
