@@ -30,21 +30,21 @@ ANNULI, VARIANTS = 24, 5
 REACH = 1.2 * DIMMEST
 """The attenuation times distance out to which runs are scored."""
 
-ZONES = {"near": (0.01, 2, 60_000), "far": (0.02, 8, 4_000), "dark": (0.01, 5, 100_000)}
+ZONES = {"near": (0.01, 2, 100_000), "far": (0.02, 8, 50_000), "dark": (0.01, 5, 500_000)}
 """The least radius in cm; k, for edges even in log r + k r; and the photons of a run. The dark
 zone has more absorption than scattering, so its photons are cheap, and few come back."""
 RUNS = {
     ("half-space", "near"): 3000,
-    ("half-space", "far"): 5000,
-    ("half-space", "dark"): 1000,
-    ("skin", "near"): 4000,
-    ("skin", "far"): 6000,
-    ("fat", "near"): 1500,
-    ("fat", "far"): 7500,
+    ("half-space", "far"): 6000,
+    ("half-space", "dark"): 1200,
+    ("skin", "near"): 3000,
+    ("skin", "far"): 5500,
+    ("fat", "near"): 1000,
+    ("fat", "far"): 8000,
 }
-SHARES = {None: 0.3, 0.1: 0.1, 0.2: 0.18, 0.35: 0.21, 0.53: 0.21}
-"""Of the runs, for each NA. None is a pencil beam, collected at every angle. Wide cones get the
-most, since they count the most photons, and a narrow one differs from them only smoothly."""
+SHARES = {None: 0.22, 0.1: 0.12, 0.2: 0.25, 0.35: 0.22, 0.53: 0.19}
+"""Of the runs, for each NA. None is a pencil beam, collected at every angle. The narrowest cone
+gets least: it counts the fewest photons, and differs from the others only smoothly."""
 
 
 def training_campaigns(effort: float = 1) -> Iterator[tuple[str, Config]]:
@@ -139,7 +139,9 @@ def _draw(tissue: str, probe: Probe, zone: str, runs: int, seed: int) -> Table:
         decay = attenuation(table["mua"], table["musp"])
         if tissue == "fat":
             decay = np.maximum(decay, attenuation(table["mua_fat"], table["musp_fat"]))
-        lengths = np.minimum(spread_over(uniform(), (6, 1.6 * FARTHEST)), 1.1 * FARTHEST)
+        # Far from the source g hardly matters, but its cost does.
+        most = 1.1 * FARTHEST * np.minimum((1 - table["g"]) / 0.15, 1) ** 0.4
+        lengths = np.minimum(spread_over(uniform(), (6, 1.6 * FARTHEST)), most)
         scale = 1 / np.maximum(mut / lengths, decay / REACH)
     table = _with_variants(table, random)
     scale = scale.repeat(VARIANTS)
