@@ -37,10 +37,10 @@ RUNS = {
     ("half-space", "near"): 3000,
     ("half-space", "far"): 6000,
     ("half-space", "dark"): 1200,
-    ("skin", "near"): 3000,
-    ("skin", "far"): 5500,
+    ("skin", "near"): 2800,
+    ("skin", "far"): 4200,
     ("fat", "near"): 1000,
-    ("fat", "far"): 8000,
+    ("fat", "far"): 7000,
 }
 SHARES = {None: 0.22, 0.1: 0.12, 0.2: 0.25, 0.35: 0.22, 0.53: 0.19}
 """Of the runs, for each NA. None is a pencil beam, collected at every angle. The narrowest cone
