@@ -88,6 +88,7 @@ def two_layers(sdd, epidermis, dermis, musp, thickness, distance):
         x = np.broadcast_arrays(epidermis * k, dermis * k, musp * k, thickness / k)
         network = skin_network((one,))
         named = dict(zip(("mua_epidermis", "mua_dermis", "musp", "thickness"), x, strict=True))
+        named["musp_epidermis"] = named["musp"]
         coarse = [np.float32(named[name][:, ::4]) for name in network.inputs]
         log_r = network.log_reflectance(*coarse)[0][0]
         rows.append([np.exp(np.interp(FINE, FINE[::4], y)) / k**2 for y in log_r])
@@ -236,7 +237,7 @@ def run(probe, forward, medium, seeds, **options):
 
 @cache
 def table(probe):
-    return inversion.Table.simulate(probe[0](probe[1]))
+    return inversion.Table.for_probe(probe[0](probe[1]))
 
 
 def cases(part):

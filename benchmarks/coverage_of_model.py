@@ -47,10 +47,10 @@ def study(forward, seed, count, pixels=PIXELS, noise=0.01):
     theta = [np.log(truth[p.name]) if p.log else truth[p.name] for p in problem.parameters.free]
     theta = np.array(theta)
     on_nodes = np.exp(problem.on_nodes.predict(theta, False).log_r.value)
-    modes = problem.modes(problem.on_bands.predict(theta, False).log_r.value)
+    modes = problem.modes(problem.on_bands.predict(theta, False))
     change = (modes * random.standard_normal((len(modes), 1, count))).sum(axis=0)
     change = problem.from_bands @ change.reshape(len(sdd), -1, count)
-    phantom = design.reference.predict(known, spectrometer.nodes)[0]
+    phantom = design.reference.predict(known, design.reference.probe(known), spectrometer.nodes)[0]
     light = spectrometer.response @ np.concatenate([phantom, on_nodes], axis=2)
     light[..., 1:] *= np.exp(change)
 

@@ -109,7 +109,7 @@ def main():
     arguments = parser.parse_args()
     device = resolve(arguments.device)
     probe = mcgpu.Probe.rings(sdd=[0.14], width=0.02, n_above=1.452)
-    table = inversion.Table.simulate(probe, photons=300_000, device="cpu")
+    table = inversion.Table.for_probe(probe)
     spectra = simulated_spectra(table, 100_000 if arguments.quick else 1_000_000)
 
     def fit(count, device="cpu", **options):

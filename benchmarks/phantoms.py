@@ -97,7 +97,7 @@ def show(rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--quick", action="store_true", help="noisier tables")
+    parser.add_argument("--quick", action="store_true", help="a noisier table for the beads")
     arguments = parser.parse_args()
     if not os.environ.get("MCGPU_TEST_DATA"):
         print("skipped: MCGPU_TEST_DATA is not set")
@@ -105,7 +105,7 @@ def main():
     folder, device = Path(os.environ["MCGPU_TEST_DATA"]), arguments.device
     options = {"device": device, "photons": 500_000 if arguments.quick else None}
 
-    table, rows = inversion.Table.simulate(RINGS, **options), {}
+    table, rows = inversion.Table.for_probe(RINGS), {}
     for sdd in (list(RINGS.sdd), *([x] for x in RINGS.sdd)):
         for number in (1, 2):
             series = simulated_series(folder, number, sdd)
@@ -114,8 +114,13 @@ def main():
     show(rows)
 
     (series, medium, hb), rows = measured_series(folder), {}
-    for phase, g in (("g 0.9", 0.9), ("1 µm beads", inversion.Spheres(1.0).phase(550))):
-        table = inversion.Table.simulate(FIBRES, g=g, **options)
+    tables = {
+        "g 0.9": inversion.Table.for_probe(FIBRES),
+        "1 µm beads": inversion.Table.simulate(
+            FIBRES, g=inversion.Spheres(1.0).phase(550), **options
+        ),
+    }
+    for phase, table in tables.items():
         single = each_as_reference(series, table, medium, device)
         for label, result in (
             ("reference 11", single.sel(reference=11)),

@@ -1,7 +1,7 @@
-"""Skin fits against simulated subjects: exact ones, hard ones, and an occlusion in time.
+"""Skin fits against simulated subjects: exact ones, hard ones, ones over fat, and an occlusion.
 
 The exact subjects come from an independent code, in the folder that MCGPU_TEST_DATA names. The hard
-ones are simulated here, once, photon by photon and without the network.
+ones, and those over fat, are simulated here, once, by Monte Carlo.
 """
 
 import argparse
@@ -19,8 +19,9 @@ import surrogate
 from mcgpu.cache import cache_path
 from mcgpu.devices import describe
 from mcgpu.methods import plan
-from surrogate.recipes import SKIN_PROBE
 
+SKIN_PROBE = mcgpu.Probe.rings(sdd=[0.04, 0.08, 0.14, 0.24], width=0.02, n_above=1.452)
+INFRARED = np.arange(470, 1001, 10.0)
 WAVELENGTH = np.linspace(470, 720, 40)
 COORDS = {"sdd": list(SKIN_PROBE.sdd), "wavelength": WAVELENGTH}
 
@@ -89,6 +90,59 @@ def hard_subjects(count, photons, device, seed=7):
     return subjects
 
 
+def over_fat(p, photons, seed, device="cpu", probe=SKIN_PROBE):
+    """The spectrum of skin with 65% of water in its dermis, by direct Monte Carlo."""
+    nm = INFRARED
+    hbo2, hb, water, lipid = (
+        inversion.absorption(x, nm).values for x in ("hbo2", "hb", "water", "lipid")
+    )
+    blood = (p["so2"] * hbo2 + (1 - p["so2"]) * hb) * 150 / 64.5e-3
+    blood = -np.expm1(-2 * blood * 0.0015) / (2 * 0.0015)
+    musp = p["musp500"] * (nm / 500) ** -p["scatter_power"]
+    melanin = p["melanin_thickness"] / 0.01 * 519 * (nm / 500) ** -3.5
+    fat = p["fat_lipid"] * lipid + (0.9 - p["fat_lipid"]) * water + p["fat_blood"] * blood
+    layers = [
+        {"mua": 0.1 + melanin, "musp": musp, "thickness": 0.01},
+        {
+            "mua": 0.1 + p["blood_fraction"] * blood + p["water_fraction"] * water,
+            "musp": musp,
+            "thickness": p["fat_depth"] - 0.01,
+        },
+        {"mua": fat, "musp": p["fat_musp500"] * (nm / 500) ** -p["fat_power"]},
+    ]
+    layers = [layer | {"n": 1.4, "g": 0.8} for layer in layers]
+    options = {"photons": photons, "seed": seed, "device": device, "method": "direct"}
+    return mcgpu.spectrum(layers, probe, nm, **options).reflectance
+
+
+def fat_subjects(count, photons, device, seed=11):
+    """Three layers. The fat of the first subject lies at 1.1 mm, and the others' at 1 to 3 mm."""
+    path = cache_path("benchmarks", {"fat": [count, photons, seed]}, ".zarr")
+    if path.exists():
+        return mcgpu.load(path)
+    random = np.random.default_rng(seed)
+    ranges = {
+        "melanin_thickness": (0.0001, 0.001),
+        "blood_fraction": (0.007, 0.03),
+        "so2": (0.4, 0.95),
+        "musp500": (22, 50),
+        "scatter_power": (0.9, 1.8),
+        "water_fraction": (0.65, 0.65),
+        "fat_depth": (0.1, 0.3),
+        "fat_lipid": (0.6, 0.85),
+        "fat_blood": (0.002, 0.015),
+        "fat_musp500": (12, 25),
+        "fat_power": (0.4, 1.0),
+    }
+    subjects = xr.Dataset({k: ("subject", random.uniform(*x, count)) for k, x in ranges.items()})
+    subjects.fat_depth[0] = 0.11
+    each = ({k: x[i].item() for k, x in subjects.items()} for i in range(count))
+    spectra = [over_fat(p, photons, seed + i, device) for i, p in enumerate(each)]
+    subjects["R"] = xr.concat(spectra, "subject")
+    mcgpu.save(subjects, path, overwrite=True)
+    return subjects
+
+
 def as_measured(subjects, repeats=20, seed=2):
     """Yield spectra and their reference through an unknown gain, with 1% drift and 1% noise."""
     random = np.random.default_rng(seed)
@@ -108,7 +162,7 @@ def report(label, result, truth):
         for side in ("", "_low", "_high"):
             result[f"blood_fraction{side}"] = result[f"total_haemoglobin{side}"] * 64.5e-3 / 150
     cells = []
-    for name in ("so2", "blood_fraction", "melanin_thickness"):
+    for name in ("so2", "blood_fraction", "melanin_thickness", "water_fraction", "fat_depth"):
         if name not in result:
             continue
         held = (result[f"{name}_low"] <= truth[name]) & (truth[name] <= result[f"{name}_high"])
@@ -142,7 +196,7 @@ def occlusion(network, device, frames):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--quick", action="store_true", help="leave out the hard subjects")
+    parser.add_argument("--quick", action="store_true", help="simulate no subjects")
     arguments = parser.parse_args()
     network, skin = surrogate.two_layer(SKIN_PROBE, n=1.4, g=0.8), inversion.Skin()
     uniform = inversion.Homogeneous(["hbo2", "hb", "melanin"], packaging=True)
@@ -150,15 +204,23 @@ def main():
     def fit(spectra, medium, **options):
         return inversion.fit(spectra, network, medium, device=arguments.device, **options)
 
-    print(f"{'':32}{'so2, points RMS':21}{'blood, mean %':21}melanin × thickness, mean %")
-    print(f"{'':29}ok " + "  ".join([" error   bias  held"] * 3))
+    print(
+        f"{'':32}{'so2, points RMS':21}{'blood, mean %':21}{'melanin × thickness':21}{'water':21}depth of the fat"
+    )
+    print(f"{'':29}ok " + "  ".join([" error   bias  held"] * 5))
     if os.environ.get("MCGPU_TEST_DATA"):
         spectra, truth = exact_subjects(Path(os.environ["MCGPU_TEST_DATA"], "skin-simulated"))
         report("exact, noise estimated", fit(spectra.R, skin), truth)
         report("exact, noise given", fit(spectra.R, skin, noise=spectra.R_se), truth)
+        report("exact, fat=False", fit(spectra.R, inversion.Skin(fat=False)), truth)
         report("exact, homogeneous fit", fit(spectra.R, uniform), truth)
     if not arguments.quick:
-        subjects = hard_subjects(16, 10**6, arguments.device)
+        subjects = fat_subjects(12, 200_000, arguments.device)
+        for fat in (False, None, True):
+            medium = inversion.Skin(water=True, fat=fat)
+            fits = [fit(spectrum, medium) for spectrum in subjects.R]
+            report(f"over fat, fat={fat}", xr.concat(fits, "subject"), subjects)
+        subjects = hard_subjects(16, 400_000, arguments.device)
         for label, medium in (("hard", skin), ("hard, homogeneous fit", uniform)):
             fits = [fit(y, medium, reference=phantom) for y, phantom in as_measured(subjects)]
             report(label, xr.concat(fits, "repeat"), subjects)

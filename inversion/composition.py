@@ -108,7 +108,7 @@ def _medium(composition: Mapping[str, Any]) -> tuple[Medium, dict[str, Any]]:
         medium = given.pop("medium")
         # One that adjusts the reflectance is more than its mua and musp.
         uniform = isinstance(medium, Medium) and type(medium).adjust is Medium.adjust
-        if not uniform or medium.per_wavelength:
+        if not uniform or medium.inputs or medium.per_wavelength:
             raise InputError(f"medium must be uniform and spectral, as Homogeneous is: {medium!r}")
         return medium, given
     scattering = given.pop("scattering", "power-law")

@@ -90,7 +90,7 @@ def studies(tmp_path_factory):
 
 
 @pytest.mark.parametrize("release", ["0.1.1", "0.2.0"])
-@pytest.mark.parametrize("model", ["small-table", "network", "skin"])
+@pytest.mark.parametrize("model", ["default-table", "small-table", "network", "skin"])
 @pytest.mark.parametrize("phantoms", ["one", "series"])
 def test_a_calibration_outlives_the_model_that_it_was_made_with(studies, release, model, phantoms):
     folder = studies / release / f"{model}-{phantoms}"

@@ -10,8 +10,7 @@ from inversion.calibration.origin import fingerprint, record
 from inversion.calibration.reference import PRIOR_FREEDOM, Reference, distances
 from inversion.calibration.slips import refuse_absorption_slip
 from inversion.calibration.stored import Calibration
-from inversion.forward.base import Forward, at_distances, half_space, log_slope
-from inversion.instrument.sensitivity import lengths
+from inversion.forward.base import Forward, at_distances, half_space, lengths, log_slope
 from mcgpu import storage
 from mcgpu.errors import InputError
 

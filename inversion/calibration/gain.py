@@ -17,15 +17,13 @@ from inversion.calibration.migration import with_phantoms
 from inversion.calibration.origin import require_alike
 from inversion.calibration.stored import Calibration
 from inversion.forward.base import Forward, half_space, log_slope, match
-from inversion.instrument.nuisance import Knowledge, Nuisance, each_distance
-from inversion.instrument.probe import ProbeErrors, one_at_a_time
-from inversion.instrument.sensitivity import sensitivity
+from inversion.instrument.nuisance import WATER, Knowledge, Nuisance, each_distance
+from inversion.instrument.probe import ProbeErrors, RealProbe, one_at_a_time
 from inversion.instrument.spectrometer import Spectrometer, mean_signal
 from inversion.kernels.lanes import Array
 
-_WATER = 1.33
 _INDEX_ERROR = 0.005  # solutes, temperature and dispersion move water's index by about this much
-_INDEX_MODEL_ERROR = 0.1  # of the first-order correction for a phantom of another index
+_INDEX_MODEL_ERROR = 0.1  # assumed of the correction for a phantom of another index
 # A line shape reaches past the wavelengths at which the phantom is known. There its log mua may
 # bend away from its trend as much as haemoglobin's does on the flank of the Soret band.
 _EDGES = "reference mua below its range", "reference mua above its range"
@@ -117,12 +115,13 @@ class Phantoms:
         self.digest = hashlib.sha256(self._measured.tobytes()).hexdigest()[:16]
         self._features = Features(attrs["offset"], attrs["centre"], attrs["half_width"])
         self._form = FORMS[attrs["correction"]]
+        self._follows_samples = attrs["reference_n"] is None  # in its index
 
     def nuisance(self) -> list[Nuisance]:
         """What is not known about the phantoms and their measurement."""
         errors, sdd = self.errors, np.asarray(self._forward.sdd)
         if errors["reference_n"] is None:  # its index is as likely water's as the samples'
-            index, doubt = 0.0, abs(self._forward.n - _WATER) / math.sqrt(2)
+            index, doubt = 0.0, abs(self._forward.n - WATER) / math.sqrt(2)
         else:
             index = errors["reference_n"] - self._forward.n
             doubt = _INDEX_MODEL_ERROR * index
@@ -145,7 +144,8 @@ class Phantoms:
     @np.errstate(all="ignore")
     def gain(self, known: Knowledge, spectrometer: Spectrometer, band_mean: np.ndarray) -> Gain:
         """The gain if the nuisance parameters are at the mean of ``known``."""
-        reflectance, properties, own_effects = self.predict(known, spectrometer.nodes)
+        probe = self.probe(known)
+        reflectance, properties, own_effects = self.predict(known, probe, spectrometer.nodes)
         response = spectrometer.response
         levels = mean_signal(self._measured)
         level = levels.mean(axis=2, keepdims=True)
@@ -164,7 +164,9 @@ class Phantoms:
         for name, effect in spectrometer.line_effects(reflectance).items():
             effects[name] = band_mean @ (response @ effect / seen)
         to_bands = band_mean @ response
-        effects |= self._probe.effects(*(to_bands @ properties).astype(np.float32))
+        effects |= probe.effects(*(to_bands @ properties).astype(np.float32))
+        effects["reference index"] = effects["index"]
+        effects["index"] = effects["index"] * self._follows_samples
         for name, effect in own_effects.items():
             effects[name] = band_mean @ (response @ (reflectance * effect) / seen)
         stacked = np.where(covered > 0, np.array([effects[name] for name in known.names]), np.nan)
@@ -192,8 +194,13 @@ class Phantoms:
         least = self._properties[1].min() / 2  # a steep trend, continued past an end, stops here
         return [np.maximum(mua.T, 0), np.maximum(musp.T, least), np.clip(g.T, -0.999, 0.999)]
 
+    def probe(self, known: Knowledge) -> RealProbe:
+        """The probe on the phantoms, which have an index of their own."""
+        index = known["reference index"] + known["index"] * self._follows_samples
+        return self._probe.real(known, index)
+
     def predict(
-        self, known: Knowledge, nodes: np.ndarray
+        self, known: Knowledge, probe: RealProbe, nodes: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
         """On the nodes: R, mua and musp, and the effects of the reference's own parameters."""
         forward, sdd = self._forward, np.asarray(self._forward.sdd)
@@ -204,11 +211,10 @@ class Phantoms:
         mua = mua * np.exp(known["reference mua"] + np.tensordot(known.values(_EDGES), bends, 1))
         musp = musp * np.exp(known["reference musp"] + known["reference musp slope"] * slope)
         inputs = half_space(forward, mua, musp, g)
-        log_r, slopes = self._probe.real(known).log_reflectance(*inputs)
+        log_r, slopes = probe.forward.log_reflectance(*inputs)
 
         flat = np.ones_like(log_r)
         linear = {
-            "reference index": sensitivity("index", forward.probe, sdd, mua, musp),
             "reference gain": flat,
             "reference colour": flat * drift.colour(nodes, self._wavelength)[:, None],
             **one_at_a_time("reference coupling", sdd, flat),

@@ -13,6 +13,7 @@ import xarray as xr
 
 from inversion.forward.base import Forward, half_space, match
 from inversion.forward.diffusion import Diffusion
+from inversion.forward.shipped import anisotropy
 from inversion.forward.table import DIMMEST
 from mcgpu.errors import InputError
 from mcgpu.model import Probe
@@ -70,9 +71,8 @@ def _difference(then: Mapping[str, Any], now: Mapping[str, Any], gap: np.ndarray
 
 def _description(forward: Forward) -> dict[str, Any]:
     """Its kind, its error, and its anisotropy if it is for one alone."""
-    g = None if "g" in forward.inputs else getattr(forward, "g", None)
     kind = _kind(isinstance(forward, Diffusion), "mua_dermis" in forward.inputs)
-    return {"kind": kind, "g": g, "error": float(forward.error)}
+    return {"kind": kind, "g": anisotropy(forward), "error": float(forward.error)}
 
 
 def _from_text(text: str) -> dict[str, Any]:

@@ -15,11 +15,18 @@ ROLES = {
     "mua": "mua",
     "mua_epidermis": "mua",
     "mua_dermis": "mua",
+    "mua_fat": "mua",
     "musp": "musp",
+    "musp_epidermis": "musp",
+    "musp_fat": "musp",
     "g": "g",
     "thickness": "thickness",
+    "depth_fat": "thickness",
 }
 """Every input that a forward model may take, and the property of a layer that it sets."""
+LIKE = {"musp_epidermis": "musp", "mua_fat": "mua_dermis", "musp_fat": "musp"}
+"""The inputs that a layered medium may leave out, and those of the dermis that they then equal."""
+MARGIN = 1.25  # default bounds reach this far past a domain, so that leaving it is reported as such
 
 
 class Forward(Protocol):
@@ -57,17 +64,27 @@ class Forward(Protocol):
         """log R as (sdd, ...) and its derivatives as (input, sdd, ...), finite everywhere."""
 
 
+def require_roles(forward: Forward) -> None:
+    """Refuse a model with an input that is not among the ``ROLES``."""
+    if unknown := [name for name in forward.inputs if name not in ROLES]:
+        raise InputError(f"the forward model takes {unknown[0]!r}, which no medium supplies")
+
+
 def homogeneous_inputs(forward: Forward, mua: T, musp: T, g: T, constant: Any) -> dict[str, T]:
     """The inputs that make ``forward`` a uniform half-space; ``constant`` wraps a number.
 
     Two equal layers are one, wherever their boundary lies.
     """
-    if unknown := [name for name in forward.inputs if name not in ROLES]:
-        raise InputError(f"the forward model takes {unknown[0]!r}, which no medium supplies")
+    require_roles(forward)
     properties = {"mua": mua, "musp": musp, "g": g}
-    if "thickness" in forward.inputs:
-        properties["thickness"] = constant(float(np.sqrt(np.prod(forward.bounds["thickness"]))))
-    return {name: properties[role] for name, role in ROLES.items() if role in properties}
+    inputs = {name: properties[role] for name, role in ROLES.items() if role in properties}
+    return inputs | {name: constant(depth) for name, depth in any_depths(forward).items()}
+
+
+def any_depths(forward: Forward) -> dict[str, float]:
+    """A depth in the middle of its range for each boundary, for where its two sides are alike."""
+    names = [name for name in forward.inputs if ROLES.get(name) == "thickness"]
+    return {name: float(np.sqrt(np.prod(forward.bounds[name]))) for name in names}
 
 
 def half_space(forward: Forward, mua: Any, musp: Any, g: Any) -> list[np.ndarray]:
@@ -108,13 +125,24 @@ def at_distances(forward: Forward, sdd: np.ndarray) -> Forward:
 
 
 def bulk_absorption(forward: Forward) -> str:
-    """The input that is the mua of the deepest layer."""
+    """The input that is the mua of the bulk, which in skin is the dermis."""
     return "mua" if "mua" in forward.inputs else "mua_dermis"
 
 
 def absorption_limit(forward: Forward) -> float:
     """The highest mua of the bulk that the model covers, in 1/cm."""
     return forward.bounds[bulk_absorption(forward)][1]
+
+
+def musp_range(forward: Forward) -> tuple[float, float]:
+    """The default bounds of musp in a fit, in 1/cm."""
+    low, high = forward.bounds["musp"]
+    return max(low, high / 1500) / MARGIN, high * MARGIN
+
+
+def lengths(probe: Probe, sdd: np.ndarray) -> np.ndarray:
+    """The RMS distance from a point of the source to a point of each detector, in cm."""
+    return np.sqrt(sdd**2 + (probe.source.diameter**2 + probe.width**2) / 8)
 
 
 def match(name: str, wanted: np.ndarray, known: np.ndarray, owner: str) -> np.ndarray:

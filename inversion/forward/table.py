@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from copy import copy
 from os import PathLike
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from inversion.forward.base import Forward, homogeneous_inputs
+import surrogate
+from inversion.forward.base import Forward, at_distances, half_space
 from inversion.forward.diffusion import Diffusion
+from inversion.forward.shipped import anisotropy
 from inversion.kernels import spline
 from inversion.kernels.lanes import Array, namespace
 from mcgpu import cache, devices, storage
@@ -24,6 +27,7 @@ Range = tuple[float, float]
 PAPER_GRID: dict[str, Any] = {"mua": (0.0, 200.0), "musp": (0.1, 150.0), "shape": (82, 66)}
 _WITH_PHASE = "Monte Carlo with a tabulated phase function"
 DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
+_SHAPE = 64, 48
 _VERSION = 1  # in the cache's key beside the engine's: raise it if equal runs give another table
 _BUDGET = {"cpu": 4e10, "cuda": 4e11}  # scattering steps; five times as many if runs do not scale
 
@@ -31,7 +35,8 @@ _BUDGET = {"cpu": 4e10, "cuda": 4e11}  # scattering steps; five times as many if
 class Table:
     """log R on a grid in log(mua + offset) and log musp, as a smooth surface for each distance.
 
-    Make one with ``simulate``, ``from_surrogate`` or ``load``. ``dataset`` holds its values.
+    Make one with ``for_probe``, ``simulate``, ``from_surrogate`` or ``load``.
+    ``dataset`` holds its values.
     """
 
     inputs = ("mua", "musp")
@@ -41,7 +46,7 @@ class Table:
         self.probe = Probe.from_config(dataset.attrs["probe"])
         self.n, self.g = dataset.attrs["n"], dataset.attrs["g"]
         self.gamma = dataset.attrs.get("gamma")
-        self.has_phase_function = dataset.attrs["source"] == _WITH_PHASE or self.gamma is not None
+        self.has_phase_function = dataset.attrs["source"] == _WITH_PHASE
         self.sdd = dataset.sdd.values
         self.bounds = {x: (float(dataset[x][0]), float(dataset[x][-1])) for x in self.inputs}
         self._axes = _axes(self.probe, self.bounds["mua"], self.bounds["musp"], dataset.valid.shape)
@@ -53,6 +58,50 @@ class Table:
         self._arrays = {np: (spline.polynomials(dataset.spline.values), np.pad(valid, 1))}
 
     @classmethod
+    def for_probe(
+        cls,
+        probe: Probe,
+        n: float = 1.33,
+        g: float | Phase = 0.9,
+        *,
+        gamma: float | None = None,
+        device: str = "auto",
+        threads: int | None = None,
+    ) -> Table:
+        """The table for a half-space under any probe, at once if the shipped network covers it.
+
+        Otherwise this says why not, and is ``simulate``.
+
+        Parameters
+        ----------
+        probe : mcgpu.Probe
+        n : float
+            The samples' refractive index.
+        g : float or mcgpu.Phase
+            Their anisotropy, or their whole phase function.
+        gamma : float, optional
+            (1 - g₂) / (1 - g). By default it is Henyey–Greenstein's, 1 + g.
+        device, threads
+            For Monte Carlo, where that is needed.
+
+        Examples
+        --------
+        >>> Table.for_probe(Probe.fibres([0.025], core_diameter=0.02), n=1.4)
+        Table(network, n=1.4, g=0.9)
+        """
+        if isinstance(g, Phase):
+            reason = "the phase function is tabulated"
+        elif not (reason := surrogate.why_not_covered(probe, n, g=g, gamma=gamma)):
+            network = surrogate.half_space(probe, n, gamma=gamma)
+            # A fit may use some of the distances alone, and the nearest reaches the furthest.
+            mua = network.select([np.argmin(probe.sdd)]).bounds["mua"]
+            return cls.from_surrogate(
+                network, g, mua=mua, musp=network.bounds["musp"], shape=_SHAPE
+            )
+        print(f"Using Monte Carlo in place of the shipped network: {reason}.", file=sys.stderr)
+        return cls.simulate(probe, n, g, gamma=gamma, device=device, threads=threads)
+
+    @classmethod
     def simulate(
         cls,
         probe: Probe,
@@ -62,7 +111,7 @@ class Table:
         gamma: float | None = None,
         mua: Range = (0.0, 50.0),
         musp: Range = (2.0, 70.0),
-        shape: tuple[int, int] = (64, 48),
+        shape: tuple[int, int] = _SHAPE,
         photons: int | None = None,
         seed: int = 0,
         device: str = "auto",
@@ -85,7 +134,7 @@ class Table:
         attrs = {"probe": probe.to_config(), "n": number("n", n, 1, 4), "g": g, "gamma": gamma}
         attrs |= {"source": "Monte Carlo", "photons": photons, "seed": whole("seed", seed)}
         if phase:
-            attrs["source"] = _WITH_PHASE
+            attrs |= {"source": _WITH_PHASE, "gamma": _gamma_of(phase)}
         key = attrs | {"phase": phase and phase.bends.tolist()}
         key |= {"grid": [grid_mua[:, 0].tolist(), grid_musp[0].tolist()]}
         key |= {"device": device, "version": _VERSION}
@@ -128,18 +177,22 @@ class Table:
         """
         if "mua" not in network.inputs:
             raise InputError("a layered network cannot be tabulated: fit with it as it is")
-        g = number("g", g, -0.99, 0.99)
+        g, network = number("g", g, -0.99, 0.99), getattr(network, "exact", network)
         low, high = network.bounds["musp"]
         ranges = mua or network.bounds["mua"], musp or (max(low, min(2.0, high / 10)), high)
         grid = _nodes(_axes(network.probe, *ranges, shape))
-        inputs = homogeneous_inputs(network, *grid, np.full(shape, g), None)
-        x = [inputs[name].astype(np.float32) for name in network.inputs]
-        inside = np.broadcast_to(network.contains(*x), shape)
-        if not inside.any():
+        x = half_space(network, *grid, g)
+        each = (at_distances(network, np.array([distance])) for distance in network.sdd)
+        inside = np.array([np.broadcast_to(model.contains(*x), shape) for model in each])
+        if not inside.all(axis=0).any():
             raise InputError(f"the network covers none of this table at g = {g:g}")
-        log_r = network.log_reflectance(*x)[0]
-        relative = np.broadcast_to(np.where(inside, 1e-4, np.inf), log_r.shape)
-        attrs = {"probe": network.probe.to_config(), "n": network.n, "g": g, "source": "network"}
+        if isinstance(network, surrogate.KernelModel):  # which can leave out the slopes
+            log_r = network.values(*x)
+        else:
+            log_r = network.log_reflectance(*x)[0]
+        attrs = {"probe": network.probe.to_config(), "n": network.n, "source": "network"}
+        attrs |= {"g": anisotropy(network) or g, "gamma": getattr(network, "gamma", None)}
+        relative = np.where(inside, 1e-4, np.inf)
         return cls(_tabulate(network.probe, *grid, log_r, relative, attrs, network.error))
 
     @classmethod
@@ -189,6 +242,12 @@ class Table:
     def __repr__(self) -> str:
         gamma = "" if self.gamma is None else f", gamma={self.gamma:g}"
         return f"Table({self.dataset.attrs['source']}, n={self.n:g}, g={self.g:g}{gamma})"
+
+
+def _gamma_of(phase: Phase) -> float:
+    """(1 - g₂) / (1 - g), from the first two moments of 1 - cos θ."""
+    bends = phase.bends.astype(float)
+    return float(3 - 1.5 * np.trapezoid(bends**2) / np.trapezoid(bends))
 
 
 class _Axis:

@@ -14,6 +14,13 @@ LIMITS = {
     "dark_offset": (-0.3, 0.3),
 }
 """The spectrometer's four settings, and their ranges, which reach well past working instruments."""
+ERRORS = {
+    "distance_error": (0.0, 0.2),
+    "gamma_error": (0.0, 1.0),
+    "face_error": (0.0, 1.0),
+    "index_error": (0.0, 0.2),
+}
+"""How far the probe and the samples may be from the forward model's."""
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,13 @@ class Instrument:
     gamma_error : float, optional
         The standard deviation of the phase function's gamma, (1 - g₂) / (1 - g₁), about that of
         the forward model. The samples and the reference are taken to share it. By default it is
-        0.25, or 0.08 for a table that was simulated with a stated phase function.
+        0.25, or 0.08 for a model with a stated gamma or phase function.
     face_error : float, optional
         The standard deviation of a fibre probe's face, on a scale from glass (0) to polished
         steel (1). By default it is 0.5, or 0.15 where the probe states its ``face``.
+    index_error : float, optional
+        The standard deviation of the samples' refractive index, about that of the forward model.
+        By default it is 0.02, or 0 if that index is water's.
     estimate : mapping, optional
         The rest of what a fit found. It comes from ``result.instrument``, not from typing.
 
@@ -59,11 +69,11 @@ class Instrument:
     distance_error: float = 0.02
     gamma_error: float | None = None
     face_error: float | None = None
+    index_error: float | None = None
     estimate: Mapping[str, Any] | None = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
-        errors = {"distance_error": (0, 0.2), "gamma_error": (0, 1), "face_error": (0, 1)}
-        for name, (low, high) in (LIMITS | errors).items():
+        for name, (low, high) in (LIMITS | ERRORS).items():
             value = getattr(self, name)
             if value is not None or name == "distance_error":
                 label = name if name in ("shift", "resolution") else f"{name}, as a fraction,"

@@ -13,6 +13,7 @@ from inversion.forward.base import Forward
 from inversion.instrument.description import LIMITS, Instrument
 
 FWHM_PER_SIGMA = math.sqrt(8 * math.log(2))
+WATER = 1.33
 
 _SPECTROMETER = {
     "shift": {"shift": 2.0, "stretch": 0.5},
@@ -35,6 +36,8 @@ _RANGES = {
 }
 _UNKNOWN_GAMMA = 0.25  # the RMS about Henyey–Greenstein's 1.9 of the range from tissue to beads
 _STATED_GAMMA = 0.08  # that of micron beads over the visible range, about its value in the middle
+# An index that is given as water's is known. Any other stands for tissue, from 1.36 to 1.44.
+_LIKE_WATER, _UNKNOWN_INDEX = 0.015, 0.02
 _UNKNOWN_FACE = 0.5  # glass and steel are equally likely
 _STATED_FACE = 0.15  # a reflectivity of 0.6 ± 0.1
 
@@ -61,7 +64,11 @@ def of_instrument(instrument: Instrument, forward: Forward, sdd: np.ndarray) -> 
             found.append(Nuisance(name, "spectrometer", sd if stated is None else 0.0, mean))
     probe, gamma = forward.probe, instrument.gamma_error
     if gamma is None:
-        gamma = _STATED_GAMMA if getattr(forward, "has_phase_function", False) else _UNKNOWN_GAMMA
+        stated = getattr(forward, "gamma", None) or getattr(forward, "has_phase_function", False)
+        gamma = _STATED_GAMMA if stated else _UNKNOWN_GAMMA
+    index = instrument.index_error
+    if index is None:
+        index = 0.0 if abs(forward.n - WATER) < _LIKE_WATER else _UNKNOWN_INDEX
     faces = (-1.0, 1.0) if probe.face else (0.0, 1.0)  # no face returns less light than glass
     face = instrument.face_error
     if face is None:
@@ -69,6 +76,7 @@ def of_instrument(instrument: Instrument, forward: Forward, sdd: np.ndarray) -> 
     return [
         *found,
         Nuisance("gamma", "phase function", gamma),
+        Nuisance("index", "index", index),
         Nuisance("face", "face", face if probe.kind == "fibres" else 0.0, bounds=faces),
         *(
             Nuisance(name, "distances", instrument.distance_error, common=True)
@@ -157,6 +165,11 @@ class Knowledge:
         sources = (*self.sources, *record["sources"])
         factor = np.hstack([own, recalled])
         return self._with(mean, factor, sources)
+
+    def spanning(self, other: Knowledge, source: str) -> Knowledge:
+        """With a further error, from ``source``, that brings ``other`` within the 95% limits."""
+        factor = np.column_stack([self.factor, (other.mean - self.mean) / 1.96])
+        return self._with(self.mean, factor, (*self.sources, source))
 
     def fixing(self, values: Mapping[str, float]) -> Knowledge:
         """With these parameters known exactly."""

@@ -1,38 +1,132 @@
-"""A real probe beside the forward model's: other distances, another face and phase function."""
+"""A real probe and sample beside the model's: other distances, face, phase function and index.
+
+The shipped network gives log R at a few values of each, and the changes are interpolated and added.
+"""
 
 from __future__ import annotations
 
-from functools import cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts2
 
-from inversion.forward.base import Forward, absorption_limit, bulk_absorption, half_space, log_slope
+from inversion.forward.base import Forward, bulk_absorption
+from inversion.forward.shipped import Nearest, anisotropy, gamma_range
+from inversion.forward.surfaces import Grid, Surfaces, pieces_through
 from inversion.forward.table import Table
+from inversion.instrument.face import steel
 from inversion.instrument.nuisance import Knowledge, each_distance
-from inversion.instrument.sensitivity import lengths, sensitivity
-from inversion.kernels import spline
 from inversion.kernels.lanes import Array, namespace
-from inversion.media.scattering import MARGIN, musp_range
 
-_NODES = 32, 24  # in mua and in musp
+_GAMMAS, _INDICES = 4, 6  # nodes across the network's range
+_STRETCHES = np.array([-0.1, 0.0, 0.1])  # nodes in the logarithm of a distance
+_USUAL_G = 0.9
 
 
-class Surfaces:
-    """Smooth functions of the bulk's mua and musp, on a grid in log(mua + offset) and log musp."""
+class _Dependence:
+    """log R along one parameter: a polynomial through ``nodes``, and straight beyond them."""
 
-    def __init__(
-        self, pieces: np.ndarray, axes: tuple[spline.Axis, spline.Axis], offset: np.float32
-    ) -> None:
-        self.pieces, self.axes, self.offset = pieces, axes, offset
-        self._on = cache(lambda xp: xp.asarray(pieces))
+    def __init__(self, nodes: np.ndarray, log_r: np.ndarray) -> None:
+        """``log_r`` is (node, sdd, mua, musp), and the parameter is 0 in the forward model."""
+        self._ends, self._powers = (nodes[0], nodes[-1]), np.arange(1, len(nodes))
+        to_powers = np.linalg.inv(np.vander(nodes, increasing=True))[1:]
+        self._pieces = pieces_through(np.tensordot(to_powers, log_r, 1)).swapaxes(0, 1).copy()
 
-    def __call__(self, mua: Array, musp: Array) -> tuple[Array, Array]:
-        """Values (surface, ...), and slopes along mua and musp (2, surface, ...)."""
-        xp = namespace(mua)
-        if mua.shape != musp.shape:
-            mua, musp = xp.broadcast_arrays(mua, musp)
-        return spline.evaluate(self._on(xp), self.axes, mua + self.offset, musp)
+    def at(self, value: Any) -> np.ndarray:
+        """The change and its slope, as pieces (2, sdd, any), at one ``value`` or one for each."""
+        value = np.reshape(value, (-1, 1))
+        inside = np.clip(value, *self._ends)
+        slope = self._powers * inside ** (self._powers - 1)
+        weights = np.stack([inside**self._powers + slope * (value - inside), slope], axis=1)
+        return (weights.astype(np.float32) @ self._pieces).swapaxes(0, 1)
+
+
+@lru_cache(maxsize=4)
+def _dependences(nearest: Nearest, grid: Grid) -> dict[str, _Dependence]:
+    network, at = nearest.half_space(), nearest.covered(*grid.nodes())
+    sdd, found = network.sdd, {}
+    for name, key, own, ends, count in (
+        ("gamma", "gamma", nearest.gamma, gamma_range(nearest.g), _GAMMAS),
+        ("index", "n", nearest.n, nearest.indices(), _INDICES),
+    ):
+        nodes = np.interp(chebpts2(count), (-1, 1), ends)
+        log_r = np.array([network.free(key).values(*at, node) for node in nodes])
+        found[name] = _Dependence(nodes - own, log_r)
+
+    # A fibre that is its own detector has no distance but its size. Transport scales, so one that
+    # is larger by k sees R(k mua, k musp) / k².
+    alone, stretched = sdd < nearest.probe.width / 2, []
+    for k in np.exp(_STRETCHES):
+        log_r = network.at((k * sdd).tolist()).values(*at)
+        if alone.any():
+            log_r[alone] = network.values(*(k * x for x in at))[alone] - 2 * np.log(k)
+        stretched.append(log_r)
+    found["distance"] = _Dependence(_STRETCHES, np.array(stretched))
+    found["face"] = _Dependence(
+        np.arange(2.0), np.multiply.outer([0, 1], steel(nearest.probe, *grid.nodes()))
+    )
+    return found
+
+
+class ProbeErrors:
+    """How log R moves with each parameter of the probe. ``g`` is the medium's, if it has one."""
+
+    def __init__(self, forward: Forward, g: Any = None) -> None:
+        self._forward, self._grid = forward, Grid.over(forward)
+        self._distances = each_distance("distance", np.asarray(forward.sdd))
+        self._g = anisotropy(forward) if "g" not in forward.inputs else g
+        usual = self._g if isinstance(self._g, float) else _USUAL_G
+        self._along = _dependences(Nearest.to(forward, usual), self._grid)
+
+    def real(self, known: Knowledge, index: float | None = None) -> RealProbe:
+        """The probe that ``known`` describes, on the samples or on a medium of another ``index``.
+
+        Like every parameter here, that is counted from the forward model's own.
+        """
+        values: dict[str, Any] = {name: known[name] for name in ("gamma", "face")}
+        values["index"] = known["index"] if index is None else index
+        values["distance"] = known.values(self._distances)
+        changes, slopes = np.stack([self._along[x].at(y) for x, y in values.items()], axis=1)
+        change = Surfaces(self._grid, changes.sum(axis=0)) if changes.any() else None
+        return RealProbe(self._forward, change, Surfaces(self._grid, slopes))
+
+    def limits(self, known: Knowledge) -> dict[str, Any]:
+        """The lower limit, estimate and upper limit of n, of each distance and of gamma."""
+        forward, relative = self._forward, known.limits()
+        stretches = np.exp([relative[name] for name in self._distances])
+        found = {"n": np.add(relative["index"], forward.n).tolist()}
+        found["sdd"] = (np.asarray(forward.sdd)[:, None] * stretches).tolist()
+        gamma = getattr(forward, "gamma", None)
+        if isinstance(self._g, float) and not getattr(forward, "has_phase_function", False):
+            gamma = gamma or 1 + self._g
+        if gamma:
+            found["gamma"] = np.add(relative["gamma"], gamma).tolist()
+        return found
+
+
+@dataclass(frozen=True)
+class RealProbe:
+    """A forward model, with the ``change`` in its log R and the ``slopes`` along each parameter."""
+
+    nominal: Forward
+    change: Surfaces | None
+    slopes: Surfaces
+
+    @cached_property
+    def forward(self) -> Forward:
+        if (change := self.change) is None:
+            return self.nominal
+        if isinstance(self.nominal, Table):  # which takes it in, and is as quick as before
+            return self.nominal.plus(lambda mua, musp: change(mua, musp)[0])
+        return _Shifted(self.nominal, change)
+
+    def effects(self, mua: Array, musp: Array) -> dict[str, Array]:
+        """The derivative of log R (sdd, ...) along each parameter."""
+        gamma, face, index, distance = self.slopes(mua, musp)[0]
+        distances = one_at_a_time("distance", np.asarray(self.nominal.sdd), distance)
+        return {"gamma": gamma, "face": face, "index": index} | distances
 
 
 class _Shifted:
@@ -51,48 +145,6 @@ class _Shifted:
         for i, slope in zip(self._bulk, addition_slopes, strict=True):
             slopes[i] += slope
         return value + addition, slopes
-
-
-class ProbeErrors:
-    """The change in log R, to first order, with each parameter of the probe."""
-
-    def __init__(self, forward: Forward) -> None:
-        self._forward = forward
-        self._sdd = sdd = np.asarray(forward.sdd)
-        offset = 0.01 / lengths(forward.probe, sdd).max()
-        ranges = (offset, offset + MARGIN * absorption_limit(forward)), musp_range(forward)
-        logs = [np.log(np.geomspace(*x, count)) for x, count in zip(ranges, _NODES, strict=True)]
-        mua, musp = np.meshgrid(np.exp(logs[0]) - offset, np.exp(logs[1]), indexing="ij")
-        mua = np.maximum(mua, 0)
-
-        # Transport scales: a probe larger by k sees R(k mua, k musp) / k².
-        inputs = half_space(forward, mua, musp, np.mean(forward.bounds.get("g", 0.9)))
-        slopes = forward.log_reflectance(*inputs)[1]
-        by_distance = sum(log_slope(forward, x, inputs, slopes) for x in ("mua", "musp")) - 2
-        others = [sensitivity(x, forward.probe, sdd, mua, musp) for x in ("gamma", "face")]
-
-        pieces = spline.polynomials(spline.through(np.concatenate([*others, by_distance])))
-        down, across = ((len(x), np.float32(x[0]), np.float32(1 / (x[1] - x[0]))) for x in logs)
-        self._surfaces = Surfaces(pieces, (down, across), np.float32(offset))
-
-    def real(self, known: Knowledge) -> Forward:
-        """The forward model of the probe that ``known`` describes."""
-        count, each = len(self._sdd), self._surfaces
-        distances = known.values(each_distance("distance", self._sdd))
-        sizes = np.array([[known["gamma"]] * count, [known["face"]] * count, distances], "f4")
-        if not sizes.any():
-            return self._forward
-        pieces = (sizes[..., None] * each.pieces.reshape(3, count, -1)).sum(axis=0)
-        total = Surfaces(pieces, each.axes, each.offset)
-        if isinstance(self._forward, Table):  # which takes it in, and is as quick as before
-            return self._forward.plus(lambda mua, musp: total(mua, musp)[0])
-        return _Shifted(self._forward, total)
-
-    def effects(self, mua: Array, musp: Array) -> dict[str, Array]:
-        """The derivative of log R (sdd, ...) along each parameter."""
-        values = self._surfaces(mua, musp)[0]
-        gamma, face, distance = values.reshape(3, len(self._sdd), *values.shape[1:])
-        return {"gamma": gamma, "face": face} | one_at_a_time("distance", self._sdd, distance)
 
 
 def one_at_a_time(name: str, sdd: np.ndarray, effect: Array) -> dict[str, Array]:

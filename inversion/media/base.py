@@ -117,6 +117,8 @@ class Medium(Frozen, ABC):
     absorbers: tuple[str, ...] = ()  # the quantities reported together as `concentration`
     per_wavelength = False  # whether each wavelength is a fit of its own
     ripple = 0.0  # of musp
+    inputs: tuple[str, ...] = ()  # further ones that it needs of a model of two layers
+    omitted = 0  # the number of its ``omissions``
 
     def __init__(
         self, bounds: Mapping[str, Any] | None = None, fixed: Mapping[str, float] | None = None
@@ -152,6 +154,13 @@ class Medium(Frozen, ABC):
     def adjust(self, log_r: Dual, p: Values, optics: Values, slopes: Mapping[str, Array]) -> Dual:
         """Add to log R what the forward model's inputs cannot express; ``slopes`` are its own."""
         return log_r
+
+    def omissions(self, optics: Values, basis: Basis, forward: Forward) -> Array:
+        """Errors in log R (``omitted``, sdd, wavelength, spectrum) that every fit allows for.
+
+        Each is one standard deviation of something that samples have and the medium leaves out.
+        """
+        raise NotImplementedError("a medium that sets `omitted` must give its omissions")
 
     def derived(self, p: Values, basis: Basis) -> dict[Quantity, Dual]:
         """Quantities to report beside the parameters."""

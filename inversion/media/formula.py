@@ -187,7 +187,7 @@ class Custom(Medium):
         given = {x: _as_optical(x, results[x], basis) for x in results if x in ROLES}
         if layers := [name for name in given if name not in ("mua", "musp", "g", *forward.inputs)]:
             raise InputError(
-                f"{layers[0]} needs a two-layer forward model: see surrogate.two_layer"
+                f"{layers[0]} needs a two-layer forward model that takes it: see surrogate.two_layer"
             )
         mua = given.get("mua_dermis") or given["mua"]
         uniform = homogeneous_inputs(forward, mua, given["musp"], constant(self.g), constant)
@@ -209,11 +209,11 @@ class Custom(Medium):
 
 def _as_optical(name: str, x: Dual, basis: Basis) -> Dual:
     """A result for the forward model: at every wavelength, and never negative."""
-    if name in ("g", "thickness"):
+    if ROLES[name] in ("g", "thickness"):
         return x
     if len(x.value) < len(basis["formula"]):
         x = x * basis["formula"][:, -1:]  # a column of ones
-    return x.at_least(1e-3 if name == "musp" else 0.0)
+    return x.at_least(1e-3 if ROLES[name] == "musp" else 0.0)
 
 
 def _named_results(results: Any) -> Mapping[str, Any]:

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from inversion.forward.base import Forward, absorption_limit, homogeneous_inputs
+from inversion.forward.base import MARGIN, Forward, absorption_limit, homogeneous_inputs, musp_range
 from inversion.kernels.lanes import namespace
 from inversion.media import suspects
 from inversion.media.absorbers import VESSEL_RADIUS
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Suspect, Values
 from inversion.media.blood import Blood
 from inversion.media.mixture import Absorbers, Mixture, require_fractions
-from inversion.media.scattering import MARGIN, Spheres, musp_range, scatterer
+from inversion.media.scattering import Spheres, scatterer
 from mcgpu.dual import Dual
 from mcgpu.errors import InputError, number
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from inversion.forward.base import MARGIN
 from inversion.media import absorbers
 from inversion.media.base import RESULT_NAMES, Basis, Parameter, Values
-from inversion.media.scattering import MARGIN
 from mcgpu.dual import Dual
 from mcgpu.errors import InputError
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from inversion.forward.base import Forward
+from inversion.forward.base import Forward, musp_range
 from inversion.kernels.lanes import namespace
 from inversion.media.absorbers import require_range
 from inversion.media.base import Basis, Parameter, Values
@@ -20,7 +20,6 @@ from mcgpu.dual import Dual, chain
 from mcgpu.errors import InputError, number
 from mcgpu.model import Phase
 
-MARGIN = 1.25  # default bounds reach this far past a domain, so that leaving it is reported as such
 _WATER_RANGE = 300, 1130  # nm, over which its index is known
 
 
@@ -171,11 +170,6 @@ def scatterer(description: Any) -> PowerLaw | Spheres | ScatteringLaw:
         return build(Spheres, description["spheres"], "spheres")
     name = choice("scattering", description, (*LAWS, "mie"))
     return Spheres() if name == "mie" else LAWS[name]()
-
-
-def musp_range(forward: Forward) -> tuple[float, float]:
-    low, high = forward.bounds["musp"]
-    return max(low, high / 1500) / MARGIN, high * MARGIN
 
 
 @lru_cache(maxsize=8)

@@ -1,4 +1,4 @@
-"""Skin: a pigmented epidermis over a semi-infinite, perfused dermis."""
+"""Skin: a pigmented epidermis over a perfused dermis, and perhaps the fat below."""
 
 import math
 from collections.abc import Mapping
@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from inversion.forward.base import Forward, absorption_limit
-from inversion.kernels.lanes import Array, namespace
-from inversion.media import absorbers, suspects
+from inversion.forward.base import MARGIN, Forward, absorption_limit
+from inversion.forward.shipped import FAT
+from inversion.kernels.lanes import Array
+from inversion.media import absorbers, subcutis, suspects
 from inversion.media.absorbers import MELANIN_POWER, MELANOSOME_MUA_500, WHOLE_BLOOD
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Suspect, Values
 from inversion.media.mixture import Absorbers, Mixture, require_fractions
-from inversion.media.scattering import LAWS, MARGIN, PowerLaw, RayleighMie
+from inversion.media.scattering import LAWS, PowerLaw, RayleighMie
 from mcgpu.config import choice
 from mcgpu.dual import Dual
 from mcgpu.errors import InputError, number
@@ -23,9 +24,6 @@ from mcgpu.errors import InputError, number
 # Bloodless skin absorbs more in the blue, by a law that published baselines disagree on. In the red
 # it is easily taken for deoxyhaemoglobin, so it is fitted as a sum of three power laws.
 _BACKGROUNDS = {"background": 0, "background_sloping": 3, "background_steep": 8}
-# The forward model's layers scatter alike. These three weights, fitted to 640 direct simulations at
-# 0.04 to 0.24 cm, account for 97% of the variance that unlike layers add to log R.
-_LOOKS_THICKER, _BY_PATH, _SCREENS = 0.17, 0.83, 0.72
 # For `predict`, where the sample's own is not given. Both fall about alike across the visible.
 _TYPICAL_SHAPE = {
     PowerLaw: {"scatter_power": 1.4},
@@ -53,12 +51,13 @@ _THICKNESS = Parameter("thickness", "epidermal thickness", "cm",
 # fmt: on
 _OWN_NAMES = (
     *(p.name for p in (*_ALWAYS, _MELANIN, _THICKNESS)),
+    *subcutis.TYPICAL,
     *("hbo2", "hb", "melanosome_fraction", "water_fraction", "lipid_fraction", "mua_epidermis"),
 )
 
 
 class Skin(Medium):
-    """Two layers, for the forward models of ``surrogate.two_layer``.
+    """Two or three layers, for the forward models of ``surrogate.two_layer``.
 
     The epidermis holds melanin, the dermis holds blood in vessels, and both share a bloodless
     background.
@@ -69,6 +68,9 @@ class Skin(Medium):
         Of the epidermis, in cm. It is fitted unless it is given.
     water, lipid : bool
         Whether the dermis holds these, as ``water_fraction`` and ``lipid_fraction``.
+    fat : bool, optional
+        ``True`` fits a layer of fat below the dermis. ``False`` says that there is none, as in a
+        phantom of two layers. By default none is fitted, and the limits allow for it.
     absorbers, epidermal_absorbers : list or dict
         Further absorbers of the dermis and of the epidermis, listed as for ``Homogeneous``. Each
         concentration is that within its layer. One that is in both needs a name for each.
@@ -91,6 +93,7 @@ class Skin(Medium):
         *,
         water: bool = False,
         lipid: bool = False,
+        fat: bool | None = None,
         absorbers: Absorbers = (),
         epidermal_absorbers: Absorbers = (),
         scattering: str = "power-law",
@@ -102,7 +105,11 @@ class Skin(Medium):
         super().__init__(bounds, fixed)
         if water not in (True, False) or lipid not in (True, False):
             raise InputError("water and lipid are true or false; give a known amount in `fixed`")
-        self.extras = ["water"] * water + ["lipid"] * lipid
+        if fat not in (True, False, None):
+            raise InputError("fat is true or false; give a known `fat_depth` in `fixed`")
+        self.extras, self.fat = ["water"] * water + ["lipid"] * lipid, fat
+        self.inputs = ("musp_epidermis", *(FAT if fat else ()))
+        self.omitted = subcutis.ERRORS if fat is None else 0
         require_fractions(self.bounds)
         require_fractions(self.fixed)
         self.scattering = LAWS[choice("scattering", scattering, LAWS)]()
@@ -128,7 +135,7 @@ class Skin(Medium):
     def basis(self, wavelength: np.ndarray) -> dict[str, np.ndarray]:
         basis = {
             name: absorbers.continued(name, wavelength)[:, None]
-            for name in ("hbo2", "hb", *self.extras)
+            for name in ("hbo2", "hb", "water", "lipid")
         }
         basis["venous"] = WHOLE_BLOOD * basis.pop("hb")
         basis["oxygenation"] = WHOLE_BLOOD * basis.pop("hbo2") - basis["venous"]
@@ -152,6 +159,7 @@ class Skin(Medium):
             replace(_MELANIN, high=darkest * thick),
             replace(_THICKNESS, low=thin, high=thick),
             *extras,
+            *(subcutis.parameters(forward) if self.fat else ()),
             *self.dermal.parameters(basis, absorption_limit(forward)).values(),
             *self.epidermal.parameters(basis, forward.bounds["mua_epidermis"][1]).values(),
             *self.scattering.parameters(basis, forward),
@@ -165,30 +173,20 @@ class Skin(Medium):
         epidermis = reduce(add, self.epidermal.terms(p, basis).values(), epidermis)
 
         blood = basis["venous"] + p["so2"] * basis["oxygenation"]
-        dermis = blood * absorbers.packaging(blood, p["vessel_radius"]) * p["blood_fraction"]
-        dermis = dermis + background
+        blood = blood * absorbers.packaging(blood, p["vessel_radius"])
+        dermis = blood * p["blood_fraction"] + background
         for name in self.extras:
             dermis = dermis + p[f"{name}_fraction"] * basis[name]
         dermis = reduce(add, self.dermal.terms(p, basis).values(), dermis)
 
-        thickness = p["thickness"] * (p["epidermal_scattering"].log() * _LOOKS_THICKER).exp()
-        thin, thick = forward.bounds["thickness"]
-        layers = {"mua_epidermis": epidermis, "mua_dermis": dermis, "mua": dermis}
-        layers["thickness"] = thickness.clip(thin * 1.000001, thick * 0.999999)
-        return layers | self.scattering.optics(p, basis)
+        optics = self.scattering.optics(p, basis)
+        optics |= {"mua_epidermis": epidermis, "mua_dermis": dermis, "mua": dermis}
+        optics["musp_epidermis"] = optics["musp"] * p["epidermal_scattering"]
+        optics["thickness"] = p["thickness"]
+        return optics | subcutis.optics(p, basis, blood, background) if self.fat else optics
 
-    def adjust(self, log_r: Dual, p: Values, optics: Values, slopes: Mapping[str, Array]) -> Dual:
-        """The first-order effect of an epidermis that scatters unlike the dermis.
-
-        It takes its share, by path length, of R's sensitivity to musp, and it screens the dermis.
-        """
-        above, below = slopes["mua_epidermis"], slopes["mua_dermis"]
-        share = namespace(above).clip(above / (above + below - 1e-9), 0, 1)
-        depth = optics["musp"] * optics["thickness"]
-        sensitivity = _BY_PATH * optics["musp"].value * slopes["musp"] * share
-        contrast = p["epidermal_scattering"].log()
-        screening = depth / (depth + 1.0) * (contrast * -_SCREENS)
-        return log_r + screening + contrast * sensitivity
+    def omissions(self, optics: Values, basis: Basis, forward: Forward) -> Array:
+        return subcutis.omissions(forward, optics, basis)
 
     def derived(self, p: Values, basis: Basis) -> dict[Quantity, Dual]:
         haemoglobin = p["blood_fraction"] * WHOLE_BLOOD
@@ -222,16 +220,18 @@ class Skin(Medium):
         }
         typical["epidermal_scattering"] = 1.0
         typical |= dict.fromkeys(_BACKGROUNDS, 0.1)
-        typical |= {f"{x}_fraction": {"water": 0.65, "lipid": 0.1}[x] for x in self.extras}
+        amounts = {"water": subcutis.DERMAL_WATER, "lipid": 0.1}
+        typical |= {f"{x}_fraction": amounts[x] for x in self.extras}
+        typical |= subcutis.TYPICAL if self.fat else {}
         filled = {**typical, **self.fixed, **values}
         if "melanin_thickness" not in filled:
-            filled["melanin_thickness"] = (
-                filled.pop("melanosome_fraction", 0.04) * filled["thickness"]
-            )
+            fraction = filled.pop("melanosome_fraction", 0.04)
+            filled["melanin_thickness"] = np.multiply(fraction, filled["thickness"])
         return filled
 
     def __repr__(self) -> str:
         options = [f"{x}=True" for x in self.extras]
+        options += [] if self.fat is None else [f"fat={self.fat}"]
         for key, layer in (("absorbers", self.dermal), ("epidermal_absorbers", self.epidermal)):
             if layer.spectra:
                 options.append(f"{key}={list(layer.spectra)}")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from inversion import wavelengths
-from inversion.forward.base import Forward
+from inversion.forward.base import ROLES, Forward
 from inversion.kernels.lanes import Array
 from inversion.media import absorbers
 from inversion.media.base import Basis, Medium, Parameter, Quantity, Suspect, Values
@@ -200,14 +200,15 @@ class Extended(Medium):
 
     def optics(self, p: Values, basis: Basis, forward: Forward) -> dict[str, Dual]:
         optics = self.medium.optics(p, basis, forward)
-        mua, musp = optics["mua"], optics["musp"]
+        mua = optics["mua"]
+        musp = {id(x): x for name, x in optics.items() if ROLES.get(name) == "musp"}
         for name, suspect in self.added.items():
             if term := suspect.absorption(p[name], basis[name], p, basis):
                 mua = mua + term
             if term := suspect.scattering(p[name], basis[name]):
-                musp = musp * term.exp()
+                musp = {layer: x * term.exp() for layer, x in musp.items()}
         # The forward model may take the bulk's properties under other names too.
-        changed = {id(optics["mua"]): mua, id(optics["musp"]): musp}
+        changed = {id(optics["mua"]): mua} | musp
         shapes = {name: Dual(basis[name]) for name in self.added}
         return {name: changed.get(id(x), x) for name, x in optics.items()} | shapes
 

@@ -25,6 +25,7 @@ _LABELS = {
     "stray_bend": ("bend of the stray light", "%"),
     "dark_offset": ("dark offset", "%"),
     "gamma": ("phase function's γ, above the model's", ""),
+    "index": ("samples' index, above the model's", ""),
     "face": ("probe's face, from the model's toward steel", ""),
     "reference index": ("reference index, above the samples'", ""),
 }

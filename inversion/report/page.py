@@ -27,7 +27,15 @@ from inversion.spacing import evenly
 
 _MAX_ROWS = 500
 _MAX_FILES = 50
-_SHOWN_ELSEWHERE = ("study", "files", "kind", "instrument", "instrument_limits", "group_by")
+_SHOWN_ELSEWHERE = (
+    "study",
+    "files",
+    "kind",
+    "instrument",
+    "instrument_limits",
+    "probe_limits",
+    "group_by",
+)
 _FACTS = {
     "format_version": "Format of results.zarr",
     "mcgpu_version": "Version of mcgpu",

@@ -21,7 +21,7 @@ OWN = {
     "misfit": "What neighbouring wavelengths share: smoothed noise, and the model's misses.",
     "drift": "The change of gain, coupling and colour since the reference was measured.",
     "forward model": "The error of the table or network, and of a correction from phantoms.",
-    "medium": "The medium's priors and bounds, where the spectrum says little.",
+    "medium": "The medium's priors and bounds, and what it leaves out, such as fat below skin.",
     "other answers": "Half the distance to a rival minimum, or to the answer with a suspect.",
 }
 """The sources that differ from one sample to the next."""
@@ -34,6 +34,7 @@ SHARED = {
     "white scale": "What the spectra's shapes leave unknown of their scale against a white.",
     "distances": "The true distances from the source to the detectors.",
     "phase function": "The phase function's gamma.",
+    "index": "The samples' refractive index.",
     "face": "How much light the probe's face returns.",
     "spectrometer": "What stays unknown of the shift, resolution, stray light and offset.",
     "estimation": "The noise in what the spectra did show about all the shared sources.",

@@ -13,8 +13,9 @@ from inversion.calibration.gain import Absolute, Gain, Phantoms
 from inversion.calibration.stored import Calibration
 from inversion.calibration.white import Ratios, White
 from inversion.forward.base import Forward, at_distances
+from inversion.forward.shipped import with_layers
 from inversion.instrument import nuisance
-from inversion.instrument.description import Instrument
+from inversion.instrument.description import ERRORS, Instrument
 from inversion.instrument.nuisance import Knowledge
 from inversion.instrument.probe import ProbeErrors
 from inversion.instrument.spectrometer import REACH, Spectrometer
@@ -79,7 +80,8 @@ class Design:
         sdd: np.ndarray,
         wavelength: np.ndarray,
     ) -> None:
-        self.forward, self.medium, self.cost = at_distances(forward, sdd), medium, cost
+        self.forward = with_layers(at_distances(forward, sdd), medium.inputs)
+        self.medium, self.cost = medium, cost
         self.sdd, self.wavelength = sdd, wavelength
         self.measured_at, self.fits = wavelength, 1  # a measured spectrum is one fit
         medium.require(wavelength)
@@ -91,7 +93,7 @@ class Design:
 
         self.bands = cost.bands(wavelength, self.unknowns)
         self.search_bands = wavelengths.bands(wavelength, max(_SEARCH_BANDS, 3 * self.unknowns))
-        self.probe = ProbeErrors(self.forward)
+        self.probe = ProbeErrors(self.forward, getattr(medium, "g", None))
         self.reference = self._reference(calibration, forward)
         self._candidates: dict[Any, Candidates] = {}
 
@@ -115,9 +117,10 @@ class Design:
         # Another call may have another white, so its scale is never recalled.
         same = not self.reference.scales and record["reference"] == self.reference.digest
         recalled = [p.name for p in (parameters if same else own) if p.name in record["names"]]
+        complete = all(p.name in recalled or not p.sd for p in parameters)
         return Findings(
             known.recalling(record, recalled).with_settings(instrument),
-            settled=record["settled"] and len(recalled) == len(parameters),
+            settled=record["settled"] and complete,
             correlation=record["correlation"] and Correlation(**record["correlation"]),
             shared_noise=record["shared_noise"] if same else half_and_half,
         )
@@ -132,13 +135,12 @@ class Design:
             "correlation": correlation and dict(vars(correlation)),
             "shared_noise": findings.shared_noise,
         }
-        errors = {
-            x: getattr(instrument, x) for x in ("distance_error", "gamma_error", "face_error")
-        }
+        errors = {name: getattr(instrument, name) for name in ERRORS}
         return {
             "calibration": self.reference.description,
             "instrument": findings.known.settings() | errors | {"estimate": estimate},
             "instrument_limits": findings.known.limits(),
+            "probe_limits": self.probe.limits(findings.known),
         }
 
     def instrument(self, known: Knowledge) -> tuple[Spectrometer, Gain]:

@@ -7,6 +7,7 @@ are projected out of their derivatives, and the sums over spectra give a Gaussâ€
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +15,13 @@ from inversion.calibration.white import SCALE
 from inversion.instrument.nuisance import Knowledge
 from inversion.media.base import Suspect
 from inversion.solver import misfit
+from inversion.solver.assessment import RIVAL_MARGIN
 from inversion.solver.correlation import Bands, Correlation
 from inversion.solver.design import Design, Findings, Measured
+from inversion.solver.intervals import Z95
 from inversion.solver.joint import Joint
 from inversion.solver.problem import Observation, Problem, Spectra
-from inversion.solver.scale import anchored
+from inversion.solver.scale import anchored, as_if_typical
 from inversion.solver.scores import INDISTINGUISHABLE, Linearised, Scores, explains
 from inversion.solver.solving import solve
 from inversion.spacing import evenly
@@ -43,14 +46,30 @@ def estimate(design: Design, prior: Findings, measured: Measured) -> Findings:
     findings = replace(prior, settled=True)
     problem = Problem(design, findings, (), np)
     sample = _Sample(design, prior, measured[_spread(problem, problem.calibrated(measured)[1])])
-    result, u = prior, np.zeros(prior.known.factor.shape[1])
-    while converged := sample.converge(findings, u):
-        findings, u, result, joint = converged
+    best, rival = sample.converge(findings, np.zeros(prior.known.factor.shape[1])), None
+    if best and design.reference.scales:
+        u = as_if_typical(problem, prior, sample.measured)
+        start = replace(prior.known, mean=prior.known.mean + prior.known.factor @ u)
+        best, rival = sample.rank(best, sample.converge(replace(findings, known=start), u))
+
+    result = prior
+    while best:
+        findings, u, result, joint = best
         room = _MOST_SUSPECTS - len(findings.suspects)
         if not room or not (named := sample.suspects(findings, u, joint)):
             break
         findings = replace(findings, suspects=(*findings.suspects, *named[:room]), correlation=None)
+        best = sample.converge(findings, u)
+    if rival:
+        result = replace(result, known=result.known.spanning(rival.reported.known, SCALE))
     return result
+
+
+class _Minimum(NamedTuple):
+    findings: Findings  # to go on from
+    u: np.ndarray
+    reported: Findings
+    joint: Joint  # the last normal equations
 
 
 @dataclass(frozen=True)
@@ -65,10 +84,8 @@ class _Sample:
     prior: Findings
     measured: Measured
 
-    def converge(
-        self, findings: Findings, u: np.ndarray
-    ) -> tuple[Findings, np.ndarray, Findings, Joint] | None:
-        """The findings to go on from, their u, those to report, and the last normal equations."""
+    def converge(self, findings: Findings, u: np.ndarray) -> _Minimum | None:
+        """Descend from ``findings``, which lie at u."""
         prior, converged = self.prior.known, None
         for _ in range(_ITERATIONS):
             if not (joint := self.linearise(findings, u)):
@@ -92,16 +109,33 @@ class _Sample:
                 correlation=correlation or shared,
                 complaint=_complaint(prior, u),
             )
-            converged = findings, u, reported, joint
+            converged = _Minimum(findings, u, reported, joint)
             if step @ information @ step + step @ step < _CONVERGED and _alike(correlation, own):
                 break
         return converged
+
+    def rank(self, one: _Minimum, other: _Minimum | None) -> tuple[_Minimum, _Minimum | None]:
+        """The better of two minima, and the worse if it is distinct and is not ruled out."""
+        if other is None:
+            return one, None
+        fits = [x.joint.lack_of_fit() for x in (one, other)]
+        variance = max(min(reduced for reduced, _ in fits), 1)
+        # Each spectrum that a minimum cannot fit counts against it as much as rules out a rival.
+        costs = [
+            (reduced / variance - 1) * freedom - RIVAL_MARGIN * x.joint.trust.sum()
+            for x, (reduced, freedom) in zip((one, other), fits, strict=True)
+        ]
+        best, worse = (one, other) if costs[0] <= costs[1] else (other, one)
+        known, scales = best.reported.known, self.design.reference.scales
+        gap = np.abs(worse.reported.known.values(scales) - known.values(scales))
+        distinct = (gap > Z95 * known.sd[[known.names.index(name) for name in scales]]).any()
+        return best, worse if distinct and abs(costs[0] - costs[1]) < RIVAL_MARGIN else None
 
     def linearise(self, findings: Findings, u: np.ndarray) -> Joint | None:
         """Fit the sample. None means that no spectrum gave a fit."""
         if not len(self.measured):
             return None
-        problem = Problem(self.design, findings, findings.suspects, np)
+        problem = Problem(self.design, findings, findings.suspects, np, len(self.measured))
         spectra = problem.calibrated(self.measured)[0]
         fit, at, effects = _in_full(problem, spectra, solve(problem, spectra).theta)
         trust = _trust(problem, fit, at)
@@ -199,7 +233,7 @@ def _in_full(
     ]
     columns = np.reshape(slopes, (len(slopes), -1, len(spectra))).astype(np.float32)
     core = np.concatenate([columns[: len(theta)], fit.core[-1:]])
-    of_probe = problem.design.probe.effects(full.optics["mua"].value, full.optics["musp"].value)
+    of_probe = problem.probe.effects(full.optics["mua"].value, full.optics["musp"].value)
     changes = {name: at.on_nodes * effect for name, effect in of_probe.items()}
     changes |= problem.spectrometer.line_effects(at.on_nodes)
     effects = problem.effects(spectra, at, {k: problem.to_bands(at, x) for k, x in changes.items()})

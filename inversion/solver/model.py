@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from inversion.calibration.correction import Correction
-from inversion.forward.base import Forward, log_slope
+from inversion.forward.base import LIKE, Forward, any_depths, log_slope
 from inversion.kernels.lanes import Array
 from inversion.media.base import Medium, Parameter
 from mcgpu.dual import ONE, Dual, chain
@@ -66,7 +66,15 @@ class Model:
     correction: Correction | None = None
 
     def optics(self, values: dict[str, Dual]) -> dict[str, Dual]:
-        return self.parameters.medium.optics(values, self.basis, self.forward)
+        """The medium's, with any layer that it does not describe equal to the dermis."""
+        optics = self.parameters.medium.optics(values, self.basis, self.forward)
+        for name in (name for name in self.forward.inputs if name not in optics):
+            if name in LIKE:
+                optics[name] = optics[LIKE[name]]
+            elif name == "depth_fat":
+                depth = any_depths(self.forward)[name]
+                optics[name] = Dual(self.parameters.xp.full((1, 1), depth, dtype=np.float32))
+        return optics
 
     def predict(
         self, theta: Array, jacobian: bool = True, column: Array | None = None

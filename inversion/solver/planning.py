@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from inversion.calibration.reference import Reference, check_spectra
 from inversion.forward.base import Forward, at_distances, half_space
+from inversion.forward.shipped import with_layers
 from inversion.instrument.description import Instrument
 from inversion.media.base import Medium
 from inversion.solver.fitting import fit
@@ -79,6 +80,7 @@ def predict(
 
 def model_at(forward: Forward, medium: Medium, wavelength: np.ndarray) -> Model:
     """The medium and the forward model at these wavelengths, with no instrument."""
+    forward = with_layers(forward, medium.inputs)
     medium.require(wavelength)
     basis = medium.basis(wavelength)
     parameters = Parameters(medium, medium.parameters(basis, forward), np)

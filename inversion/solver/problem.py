@@ -68,8 +68,15 @@ class Problem:
     """
 
     def __init__(
-        self, design: Design, findings: Findings, suspects: Sequence[Suspect], xp: Any
+        self,
+        design: Design,
+        findings: Findings,
+        suspects: Sequence[Suspect],
+        xp: Any,
+        pooled: int = 1,
     ) -> None:
+        """``pooled`` spectra are to be summed, and the models' errors may be common to them all."""
+        self._if_common = pooled**0.5  # so that those errors do not average away
         self.design, self.findings, self.xp = design, findings, xp
         self.parameters = design.parameters(suspects, xp)
         self.spectrometer, gain = design.instrument(findings.known)
@@ -86,7 +93,7 @@ class Problem:
         self._nodes_to_bands = xp.asarray(band_mean @ self.spectrometer.response)
         self._response = xp.asarray(self.spectrometer.response)
 
-        forward = design.probe.real(findings.known)
+        self.probe = design.probe.real(findings.known)
         on_nodes = design.spectra_at(self.spectrometer.nodes)
         # Blurred absorption would darken the steep edges of R, which a line shape brightens.
         on_pixels = design.spectra_at(design.wavelength + findings.known["shift"])
@@ -94,7 +101,7 @@ class Problem:
         def model(spectra: np.ndarray, from_pixels: np.ndarray) -> Model:
             correction = gain.correction and gain.correction.resampled(from_pixels, xp)
             basis = design.basis(spectra, xp)
-            return Model(forward, self.parameters, basis, correction)
+            return Model(self.probe.forward, self.parameters, basis, correction)
 
         nearest = abs(self.spectrometer.nodes[:, None] - design.wavelength).argmin(axis=1)
         self.on_nodes = model(on_nodes, nearest[:, None] == np.arange(len(design.wavelength)))
@@ -116,6 +123,7 @@ class Problem:
         self.noise = noise.Estimator(design.wavelength, self.parameters.unknowns, xp)
         self._gain_changes, gain_sources = self._gain_modes(self.centres)
         self.mode_sources = gain_sources + ["forward model"] * len(design.sdd)
+        self.mode_sources += ["medium"] * design.medium.omitted
         self.search_modes = self._gain_modes(self.search_centres)[0]
         self._factor = xp.asarray(findings.known.factor.T, dtype=np.float32)
         self.components = xp.asarray(findings.known.components(), dtype=np.float32)
@@ -159,7 +167,7 @@ class Problem:
         residual = self.bands @ (precision * relative) / -xp.maximum(total, 1e-30)
         compared = on_nodes, fitted, relative, precision, total, prediction, in_bands
 
-        modes = [self.modes(prediction.log_r.value)]
+        modes = [self.modes(prediction)]
         if not self.findings.settled:
             modes.append(self.per_source(self.effects(spectra, Comparison(*compared))))
         # The reference's absorption bands are in the gain, and so in the residual too.
@@ -178,16 +186,24 @@ class Problem:
         whitenings = correlation, errors, weights
         return Observation(*compared, residual, jacobian, freedom, bands, *whitenings)
 
-    def modes(self, log_r: Array) -> Array:
-        """Each spectrum's own smooth errors (mode, point, spectrum), from log R on the bands.
+    def modes(self, at: Prediction) -> Array:
+        """Each spectrum's own smooth errors (mode, point, spectrum), from the model on the bands.
 
         Beside an offset, a forward model errs by as much again for each e-fold of R.
         """
-        xp, (distances, _, count) = self.xp, log_r.shape
-        contrast = (log_r - log_r.mean(axis=1, keepdims=True)) * self.design.forward.error
+        xp, log_r, medium = self.xp, at.log_r.value, self.design.medium
+        distances, _, count = log_r.shape
+        contrast = (
+            (log_r - log_r.mean(axis=1, keepdims=True))
+            * self.design.forward.error
+            * self._if_common
+        )
         alone = xp.eye(distances, dtype=np.float32)[..., None, None] * contrast
-        gain = self._gain_changes.repeat(count, axis=2)
-        return xp.concatenate([gain, alone.reshape(distances, -1, count)])
+        modes = [self._gain_changes.repeat(count, axis=2), alone.reshape(distances, -1, count)]
+        if medium.omitted:
+            omissions = medium.omissions(at.optics, self.on_bands.basis, self.design.forward)
+            modes.append(omissions.reshape(medium.omitted, -1, count) * self._if_common)
+        return xp.concatenate(modes)
 
     def _precision(self, spectra: Spectra, fitted: Array, relative: Array) -> tuple[Array, Array]:
         """1 / the variance of ``relative`` at each pixel, and its degrees of freedom."""
@@ -217,7 +233,7 @@ class Problem:
         if optical is None:
             line = self.spectrometer.line_effects(at.on_nodes)
             optical = {name: self._nodes_to_bands @ x / at.in_bands for name, x in line.items()}
-            optical |= self.design.probe.effects(mua, musp)
+            optical |= self.probe.effects(mua, musp)
         faintness = at.precision / (at.fitted * pick(self._known_gain, spectra.column))
         faintness = self.bands @ faintness / xp.maximum(at.band_precision, 1e-30)
         own = optical | self.spectrometer.added_effects(faintness, spectra.level, self.gain.level)

@@ -1,4 +1,4 @@
-"""A first value for the unknown scale of ratios to a white, from the shapes of the spectra."""
+"""First values for the unknown scale of ratios to a white."""
 
 from dataclasses import replace
 
@@ -24,3 +24,14 @@ def anchored(design: Design, prior: Findings, measured: Measured) -> Findings:
     rows = [prior.known.names.index(name) for name in design.reference.scales]
     mean[rows] += np.ma.median(each, axis=1).filled(0)
     return replace(prior, known=replace(prior.known, mean=mean))
+
+
+def as_if_typical(problem: Problem, prior: Findings, measured: Measured) -> np.ndarray:
+    """The u at which the median spectrum is as bright as typical tissue, at each distance.
+
+    Blur and stray light flatten a spectrum as weak scattering does, and so mislead ``anchored``.
+    """
+    known, scales = prior.known, problem.design.reference.scales
+    excess = np.ma.median(np.ma.log(measured.level / problem.gain.level), axis=2).filled(0)
+    rows = [known.names.index(name) for name in scales]
+    return np.linalg.lstsq(known.factor[rows], excess[:, 0], rcond=None)[0]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from inversion.instrument.sensitivity import lengths
+from inversion.forward.base import lengths
 from inversion.kernels import linalg
 from inversion.kernels.lanes import Array, to_host
 from inversion.media.base import Suspect

@@ -13,6 +13,8 @@ from inversion.solver.fitting import fit
 from mcgpu.errors import InputError
 from mcgpu.progress import Progress
 
+_OF_ONE_FIT = "instrument", "instrument_limits", "probe_limits"
+
 
 def every_reference(
     series: Reference,
@@ -55,7 +57,7 @@ def every_reference(
     result["status"] = result.status.fillna("not-fitted")
     result["reason"] = result.reason.fillna("It is the reference, or that is outside the domain.")
     result = result.drop_attrs(deep=False).assign_attrs(
-        {key: value for key, value in result.attrs.items() if not key.startswith("instrument")}
+        {key: value for key, value in result.attrs.items() if key not in _OF_ONE_FIT}
     )
     result = result.assign_coords(model=list(forwards), reference=measured.phantom.values)
     for name in ("mua", "musp"):

@@ -8,6 +8,7 @@ from typing import Any
 import surrogate
 from inversion.files.scan import Scans
 from inversion.forward.diffusion import Diffusion
+from inversion.forward.shipped import SKIN_G
 from inversion.forward.table import Table
 from inversion.media.homogeneous import Homogeneous, PerWavelength
 from inversion.media.scattering import Spheres
@@ -28,7 +29,8 @@ _FORWARDS = {
     "network-table": ("file", *_TABLE_KEYS),
     "diffusion": (),
 }
-_HOMOGENEOUS_G, _SKIN_G = 0.9, 0.8  # where neither the study nor a stored model gives g
+_DEFAULT = "default"  # the kind that no study names: the shipped network, or else Monte Carlo
+_HOMOGENEOUS_G = 0.9  # where neither the study nor a stored model gives g
 _G_ROUNDING = 1e-6  # a stored g may have passed through float32
 
 # Sizes in cm that a bare number may have. Data sheets give mm or µm, which come out 10 or 10,000
@@ -96,6 +98,7 @@ class Optics:
     layered: bool
     stored: Any = None
     gamma: float | None = None
+    fat: bool = False
     phase: Phase | None = None
 
     @classmethod
@@ -104,16 +107,8 @@ class Optics:
         layered = medium == "skin"
         settings = settings if isinstance(settings, Mapping) else {}
         g = _stated_g(config.get("g"), settings.get("g"), layered)
-        default = "network" if layered or g == "fit" else "table"
-        kind, options = one_of(config.get("forward", default), _FORWARDS, "forward")
-        options = dict(
-            check_keys(
-                {"file": options} if isinstance(options, str) else options,
-                _FORWARDS[kind],
-                f"forward.{kind}",
-            )
-        )
-        options = _in_cm(options)
+        default = "network" if layered or g == "fit" else _DEFAULT
+        kind, options = _read_forward(config["forward"]) if "forward" in config else (default, {})
         if default == "network" and kind != "network":
             raise InputError(f"{'skin' if layered else '`g: fit`'} needs `forward: network`")
         stored: Any = None
@@ -133,21 +128,22 @@ class Optics:
                 f"the stored forward model is for n = {stored.n} and the probe "
                 f"{stored.probe.to_config()}, which are not this study's"
             )
-        usual = _SKIN_G if layered else _HOMOGENEOUS_G
+        usual = SKIN_G if layered else _HOMOGENEOUS_G
         if stored is not None:
             g = _g_of_stored(stored, g, usual, _has_spheres(settings))
         g = usual if g in (None, "fit") else g
         gamma = _stated_gamma(config.get("gamma"), g, stored)
-        return cls(kind, options, probe, n, g, layered, stored, gamma)._checked()
+        fat = settings.get("fat") is True
+        return cls(kind, options, probe, n, g, layered, stored, gamma, fat)._checked()
 
     def _checked(self) -> "Optics":
-        if self.gamma is not None and self.kind != "table":
-            raise InputError("`gamma` applies only to a Monte Carlo table")
+        if self.gamma is not None and self.kind == "diffusion":
+            raise InputError("`gamma` does not apply to diffusion theory")
         return self
 
     def with_phase(self, config: Any, wavelength: float, folder: Folder) -> "Optics":
         """With the phase function of spheres at ``wavelength``, or a file's, in place of g."""
-        if self.kind != "table" or self.stored is not None:
+        if self.kind not in ("table", _DEFAULT) or self.stored is not None:
             raise InputError("`phase` applies only to a Monte Carlo table that is simulated here")
         if isinstance(config, str):
             table = read_table(folder.path(config, "phase"))
@@ -160,16 +156,27 @@ class Optics:
         run: dict[str, Any] = {"device": device, "threads": threads}
         if self.kind == "diffusion":
             return Diffusion(self.probe, self.n)
+        if self.kind == _DEFAULT:
+            return Table.for_probe(
+                self.probe, self.n, self.phase or self.g, gamma=self.gamma, **run
+            )
         if self.kind == "table":
             if self.stored is not None:
                 return self.stored
             options = {"gamma": self.gamma, **self.options, **run}
             return Table.simulate(self.probe, self.n, self.phase or self.g, **options)
         network = self.stored
+        run["gamma"] = self.gamma
         if self.kind == "network":
             run |= self.options
         if network is None and self.layered:
-            network = surrogate.two_layer(self.probe, n=self.n, g=self.g, **run)
+            # A network that must be trained has no fat, and a fit adds the shipped one's.
+            shipped = not self.options and not surrogate.why_not_covered(
+                self.probe, self.n, g=self.g, gamma=self.gamma, layered=True
+            )
+            network = surrogate.two_layer(
+                self.probe, self.n, self.g, fat=self.fat and shipped, **run
+            )
         elif network is None:
             network = surrogate.half_space(self.probe, n=self.n, **run)
         if self.kind == "network":
@@ -184,6 +191,13 @@ class Optics:
         options = {k: v for k, v in self.options.items() if k in _TABLE_KEYS and "table" in kind}
         stored = self.stored if shared else None
         return replace(self, kind=kind, options=options, stored=stored)._checked()
+
+
+def _read_forward(config: Any) -> tuple[str, dict[str, Any]]:
+    """The kind of forward model, and its options."""
+    kind, options = one_of(config, _FORWARDS, "forward")
+    options = {"file": options} if isinstance(options, str) else options
+    return kind, _in_cm(check_keys(options, _FORWARDS[kind], f"forward.{kind}"))
 
 
 def _stated_g(of_study: Any, of_medium: Any, layered: bool) -> Any:
@@ -244,8 +258,8 @@ def _g_of_stored(model: Any, stated: Any, usual: float, spheres: bool) -> Any:
 
 def _g_ranges(model: Any) -> list[tuple[float, float]]:
     """The lowest and highest g of each scattering layer of a table or a network, from the top."""
-    if isinstance(model, Table):
-        return [(model.g, model.g)]
+    if not isinstance(model, surrogate.Network):
+        return [model.bounds.get("g", (model.g, model.g))]
     each = [layer["g"] for layer in model.space.layers if layer["musp"] != 0]
     return [model.bounds[g] if isinstance(g, str) else (g, g) for g in each]
 
@@ -286,9 +300,9 @@ def _in_cm(options: Mapping[Any, Any]) -> dict[Any, Any]:
     for name, value in options.items():
         if name in ("bounds", "fixed") and isinstance(value, Mapping):
             converted[name] = _in_cm(value)
-        elif str(name).endswith(("thickness", "radius")):
+        elif str(name).endswith(("thickness", "radius", "depth")):
             converted[name] = _without_unit(name, value, "cm")
-        elif str(name).startswith(("mua", "musp")):
+        elif str(name).startswith(("mua", "musp", "fat_musp")):
             converted[name] = _without_unit(name, value, "1/cm")
     return converted
 

@@ -2,7 +2,7 @@
 # Lengths are in cm, coefficients in 1/cm and wavelengths in nm, unless you write a unit: 250 um.
 # `mcgpu-invert show FILE` says what a file holds, and `check` how this study reads them all.
 
-# The probe. The first fit simulates it, which takes a minute or two; later fits reuse that.
+# The probe. The shipped network covers most; one with a `face` is simulated once, in minutes.
 probe:
   fibres:
     sdd: [0.025]            # from the source fibre's centre to each detector's: 250 µm is 0.025
@@ -26,6 +26,7 @@ medium:
     scattering: power-law   # or rayleigh-mie; for polystyrene beads, mie or {spheres: {diameter: 1.0}} (µm)
     # packaging: true       # blood is confined to vessels
 # medium: skin              # an epidermis with melanin, over a dermis with blood
+# medium: {skin: {water: true, fat: true}}    # with the fat below, which matters past 700 nm
 # medium: per-wavelength    # μa and μs′ with no spectral model; needs three distances or more
 
 # The spectra to fit: a file, a pattern, or a list of them.
@@ -58,8 +59,9 @@ reference:
 # The spectrometer is estimated from the samples. State whatever you have measured yourself.
 # instrument: {shift: 0, resolution: 2.5, stray_light: 0.002, dark_offset: 0}    # nm, nm, fractions
 # instrument: results/results.zarr    # as an earlier fit found it
+# instrument: {index_error: 0.05, distance_error: 0.1}    # to estimate n and the distances more freely
 
-# forward: table            # Monte Carlo; or network, network-table or diffusion
+# forward: table            # Monte Carlo in place of the shipped network; or network, or diffusion
 # g: 0.9                    # the anisotropy; `fit` fits it too
 # gamma: 1.7                # (1 - g2) / (1 - g), if you know it; Henyey-Greenstein has 1 + g
 # phase: {spheres: {diameter: 1.0}}    # for beads, in place of g: it matters within 1 mm of the source

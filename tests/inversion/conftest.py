@@ -12,7 +12,7 @@ import mcgpu
 @pytest.fixture(scope="session")
 def ring_table():
     probe = mcgpu.Probe.rings(sdd=[0.14, 0.24, 0.34], width=0.02, n_above=1.452)
-    return inversion.Table.simulate(probe, photons=500_000, device="cpu")
+    return inversion.Table.for_probe(probe)
 
 
 @pytest.fixture(scope="session")
@@ -43,4 +43,6 @@ def benchmark_script():
 @pytest.fixture(scope="session")
 def perfect():
     """A spectrometer and a probe that are known to be just as the forward model has them."""
-    return inversion.Instrument(0, 0, 0, 0, distance_error=0, gamma_error=0, face_error=0)
+    return inversion.Instrument(
+        0, 0, 0, 0, distance_error=0, gamma_error=0, face_error=0, index_error=0
+    )

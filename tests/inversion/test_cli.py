@@ -20,11 +20,9 @@ from mcgpu.config import check_keys, read_yaml
 PROBE = mcgpu.Probe.rings([0.05, 0.1, 0.2])
 NAMES = ["first", "=1+1", "<script>$x^$", "broken"]
 HBO2 = [5, 10, 20, 5]
-TABLE = {"mua": [0, 6], "musp": [5, 30], "shape": [24, 16], "photons": 200_000}
 STUDY = {
     "probe": PROBE.to_config(),
     "n": 1.33,
-    "forward": {"table": TABLE},
     "medium": {"homogeneous": {"absorbers": ["hbo2"]}},
     "samples": "spectra.csv",
     "reference": {"spectrum": {"file": "spectra.csv", "scan": "first"}, "properties": "known.csv"},
@@ -34,7 +32,7 @@ STUDY = {
 @pytest.fixture(scope="module")
 def made():
     return inversion.predict(
-        inversion.Table.simulate(PROBE, **TABLE),
+        inversion.Table.for_probe(PROBE),
         inversion.Homogeneous(["hbo2"]),
         np.arange(450.0, 651, 4),
         hbo2=xr.DataArray(HBO2, {"sample": NAMES}),
@@ -113,7 +111,7 @@ def test_earlier_results_that_the_study_reads_are_never_replaced(capsys):
 
 
 def test_a_calibration_replaces_nothing_else(capsys):
-    inversion.Table.simulate(PROBE, **TABLE).save("table.zarr")
+    inversion.Table.for_probe(PROBE).save("table.zarr")
     for out in ("spectra.csv", "study.yaml", "table.zarr", "."):
         assert invert("calibrate", "--out", out, "--overwrite") == 1
         assert "choose another name" in capsys.readouterr().err
@@ -175,7 +173,7 @@ def test_properties_at_each_wavelength_need_no_spectral_model(made):
 
 def test_validate_scores_every_phantom_as_the_reference(capsys):
     series = {"spectrum": {"file": "spectra.csv", "scan": NAMES[:3]}, "properties": "known.csv"}
-    assert invert("validate", "--out", "out", "--models", "table", reference=series) == 0
+    assert invert("validate", "--out", "out", "--models", "network-table", reference=series) == 0
     assert re.search(r"table .* 100%", capsys.readouterr().out)
     rows = pd.read_csv("out/validation.csv").dropna()
     assert len(rows) == 6

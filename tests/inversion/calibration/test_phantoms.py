@@ -1,4 +1,4 @@
-"""The accuracy in the manual, with noisier tables."""
+"""The accuracy in the manual."""
 
 import pytest
 
@@ -24,7 +24,7 @@ def test_simulated_series(test_data, phantoms, ring_table, number, sdd):
 
 def test_measured_series(test_data, phantoms, device):
     series, medium, hb = phantoms.measured_series(test_data)
-    table = inversion.Table.simulate(phantoms.FIBRES, photons=10**6, device="cpu")
+    table = inversion.Table.for_probe(phantoms.FIBRES)
     single = phantoms.each_as_reference(series, table, medium, device)
     figures = phantoms.score_measured(single.sel(reference=11), series, hb)
     assert figures["Hb"] < 0.12 and figures["musp"] < 0.08

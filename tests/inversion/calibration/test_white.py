@@ -45,3 +45,12 @@ def test_needs_a_spectral_model_and_the_weighted_cost(ring_table, samples, optio
     options = {"medium": MEDIUM, "reference": inversion.White()} | options
     with pytest.raises(mcgpu.InputError, match="a white's scale needs"):
         inversion.fit(samples(2)[0], ring_table, **options)
+
+
+@pytest.mark.parametrize("seed", [1000, 1007])
+def test_blur_close_to_the_source_is_not_taken_for_weak_scattering(benchmark_script, seed):
+    bench = benchmark_script("bench")
+    probe = bench.PROBES["0.025 cm"]
+    spectra, white, truth = bench.study(probe, seed, photons=10**6, white=True)
+    result = inversion.fit(spectra, bench.table(probe), inversion.Homogeneous(), white)
+    assert 0.7 < (result.musp500 / truth.musp500).median() < 1.4

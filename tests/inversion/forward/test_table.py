@@ -5,6 +5,7 @@ import pytest
 
 import inversion
 import mcgpu
+import surrogate
 from inversion.kernels.lanes import on_device, to_host
 
 FAR = mcgpu.Probe.rings(sdd=[0.5, 1.0], width=0.02)
@@ -14,13 +15,20 @@ def at(forward, *x):
     return forward.log_reflectance(*(np.asarray(value, np.float32) for value in x))
 
 
-def test_agrees_with_direct_runs_between_its_nodes(ring_table):
+@pytest.fixture(scope="module")
+def simulated(ring_table):
+    return inversion.Table.simulate(ring_table.probe, photons=500_000, device="cpu")
+
+
+@pytest.mark.parametrize("source", ["simulated", "ring_table"])
+def test_agrees_with_direct_runs_between_its_nodes(request, source):
+    table = request.getfixturevalue(source)
     mua, musp = np.array([0.3, 1.7, 4.1]), np.array([5.3, 21.0, 12.7])
     direct = mcgpu.reflectance(
-        mua, musp / 0.1, 0.9, probe=ring_table.probe, photons=2 * 10**6, seed=5, method="direct"
+        mua, musp / 0.1, 0.9, probe=table.probe, photons=2 * 10**6, seed=5, method="direct"
     )
-    difference = np.exp(at(ring_table, mua, musp)[0].T) / direct.reflectance - 1
-    noise = np.hypot(direct.reflectance_se / direct.reflectance, ring_table.error)
+    difference = np.exp(at(table, mua, musp)[0].T) / direct.reflectance - 1
+    noise = np.hypot(direct.reflectance_se / direct.reflectance, table.error)
     assert (abs(difference) < 4 * noise).all()
     assert abs(difference.mean()) < 0.007
 
@@ -47,13 +55,46 @@ def test_passes_through_a_smooth_model_with_its_derivatives(device):
     np.testing.assert_allclose(slopes[..., 1:], expected_slopes[..., 1:], rtol=0.02, atol=1e-3)
 
 
-def test_knows_its_domain_and_stays_finite_outside(ring_table):
+def test_knows_its_domain_and_stays_finite_outside(simulated):
     mua, musp = np.float32([[0, 1, 60, 1, 1, 45], [2, 70, 10, 1, 90, 65]])
-    assert ring_table.contains(mua, musp).tolist() == [True, True, False, False, False, False]
-    log_r, slopes = ring_table.log_reflectance(mua, musp)
+    assert simulated.contains(mua, musp).tolist() == [True, True, False, False, False, False]
+    log_r, slopes = simulated.log_reflectance(mua, musp)
     assert np.isfinite(log_r).all() and (slopes[0] < 0).all()
     dim_far_away = np.float32([20]), np.float32([50])
-    assert not ring_table.contains(*dim_far_away) and ring_table.select([0]).contains(*dim_far_away)
+    assert not simulated.contains(*dim_far_away) and simulated.select([0]).contains(*dim_far_away)
+
+
+@pytest.mark.parametrize(
+    "probe", [FAR, mcgpu.Probe.fibres([0, 0.1], 0.04), mcgpu.Probe.fibres([0.3, 3], 0.1)]
+)
+def test_the_default_table_has_the_networks_values_domain_and_error(probe, monkeypatch):
+    monkeypatch.setattr("mcgpu.methods.plan", lambda *_, **__: 1 / 0)
+    table = inversion.Table.for_probe(probe, 1.4, 0.8, gamma=1.7)
+    network = surrogate.half_space(probe, 1.4, gamma=1.7).fix(g=0.8).exact
+    x = np.exp(np.random.default_rng(0).uniform([-5, 0], [5, 5], (2000, 2)).T, dtype=np.float32)
+    inside = table.contains(*x)
+    assert (inside == network.contains(*x)).mean() > 0.97
+    log_r, slopes = table.log_reflectance(*x)
+    miss = abs(log_r - network.values(*x))[:, inside]
+    assert np.quantile(miss, 0.99) < 0.0005 and miss.max() < 0.02  # the most is at the dim edge
+    assert (slopes[0] < 0).all() and np.isfinite(log_r).all()
+    assert table.error == pytest.approx(network.error, rel=0.01)
+    assert table.select([0]).contains(*x).sum() > inside.sum()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((mcgpu.Probe.fibres([0.1], 0.04, face=mcgpu.Face(0.5)),), "finite face"),
+        ((FAR, 1.33, 0.5), "g = 0.5"),
+        ((FAR, 1.33, mcgpu.Phase.tabulated([0, 180], [2, 1])), "tabulated"),
+    ],
+)
+def test_monte_carlo_serves_the_rest_and_says_why(arguments, cause, monkeypatch, capsys):
+    monkeypatch.setattr(inversion.Table, "simulate", simulate := Mock())
+    assert inversion.Table.for_probe(*arguments) is simulate.return_value
+    assert simulate.call_args.args[: len(arguments)] == arguments
+    assert cause in capsys.readouterr().err
 
 
 def test_the_papers_grid_is_outside_a_networks_domain_where_the_network_is():

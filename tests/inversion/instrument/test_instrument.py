@@ -82,9 +82,7 @@ def test_the_bench(bench, study, ring_table, extra):
 
 @pytest.fixture(scope="module")
 def single_fibre():
-    ranges = {"mua": (0, 10), "musp": (5, 40), "shape": (16, 12)}
-    probe = mcgpu.Probe.fibres([0], 0.04)
-    return inversion.Table.simulate(probe, 1.4, photons=300_000, device="cpu", **ranges)
+    return inversion.Table.for_probe(mcgpu.Probe.fibres([0], 0.04), 1.4)
 
 
 @pytest.mark.parametrize("calibrated", [False, True])

@@ -65,7 +65,7 @@ def test_skin_absorbs_as_its_formulas_say():
         inversion.Homogeneous(["hbo2", "hb", "water", "lipid", "melanin"], packaging=True),
         inversion.Homogeneous("hb", inversion.Spheres((0.9, 1.0))),
         inversion.Homogeneous(scattering="rayleigh-mie", packaging=True, bounds={"so2": (0, 1)}),
-        inversion.Skin(water=True, lipid=True),
+        inversion.Skin(water=True, lipid=True, fat=True),
         inversion.Skin(absorbers=["collagen"], epidermal_absorbers=["beta_carotene"]),
     ],
     ids=repr,
@@ -76,7 +76,6 @@ def test_derivatives_match_finite_differences(medium):
     box = model.parameters
     span = box.high - box.low
     theta = box.low + span * np.array([[0.55 if p.log else 0.11] for p in box.free])
-    theta[[p.name == "epidermal_scattering" for p in box.free]] = 0  # a first-order term
     log_r = model.predict(theta).log_r
     for i, parameter in enumerate(box.free):
         step = 2e-3 * span * (np.arange(len(span)) == i)[:, None]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -79,3 +81,48 @@ def test_what_the_probe_cannot_determine_gets_wide_limits(network):
 def test_needs_a_layered_model(ring_table):
     with pytest.raises(mcgpu.InputError, match="two-layer"):
         inversion.predict(ring_table, inversion.Skin(), WAVELENGTH)
+
+
+@pytest.fixture(scope="module")
+def over_fat(benchmark_script):
+    subject = benchmark_script("skin").fat_subjects(1, 100_000, "cpu").isel(subject=0)
+    assert subject.fat_depth == 0.11 and subject.water_fraction == 0.65
+    return subject
+
+
+def test_fat_that_is_not_fitted_is_within_the_limits(network, over_fat):
+    default, denied = (
+        inversion.fit(over_fat.R, network, inversion.Skin(water=True, fat=fat))
+        for fat in (None, False)
+    )
+    for name in ("water_fraction", "so2", "blood_fraction", "melanin_thickness", "musp500"):
+        assert holds(default, name, over_fat[name]), name
+    assert denied.water_fraction_high < 0.6
+
+
+def test_fat_that_is_fitted_is_found(network, over_fat, device):
+    result = inversion.fit(over_fat.R, network, inversion.Skin(water=True, fat=True), device=device)
+    assert result.status == "ok"
+    for name in ("water_fraction", "fat_depth", "so2", "blood_fraction", "musp500"):
+        assert holds(result, name, over_fat[name]), name
+        assert result[name].item() == pytest.approx(over_fat[name].item(), rel=0.2), name
+
+
+@pytest.mark.parametrize("fat", [None, True])
+def test_a_stored_network_of_equal_layers_takes_the_rest_from_the_shipped_one(network, fat):
+    skin = inversion.Skin(fat=fat)
+    stored = surrogate.load(Path(__file__).parents[2] / "stored/skin-network.npz")
+    assert "musp_epidermis" not in stored.inputs
+    values = {"epidermal_scattering": [0.6, 1.8], "melanosome_fraction": [0.02, 0.1]}
+    expected, found = (inversion.predict(x, skin, WAVELENGTH, **values) for x in (network, stored))
+    np.testing.assert_allclose(found.reflectance, expected.reflectance, rtol=0.025)
+    assert max(inversion.check_derivatives(stored, skin, WAVELENGTH).values()) < 0.01
+    result = inversion.fit(expected.reflectance, stored, skin, noise=0.01)
+    assert (result.status == "ok").all() and holds(result, "blood_fraction", 0.02).all()
+    np.testing.assert_allclose(result.so2, 0.7, atol=0.02)
+
+
+def test_skin_without_fat_may_use_the_model_that_has_it(network):
+    with_fat = surrogate.two_layer(network.probe, n=1.4, g=0.8, fat=True)
+    spectra = (inversion.predict(x, inversion.Skin(), WAVELENGTH) for x in (network, with_fat))
+    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=0.01)

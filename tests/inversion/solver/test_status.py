@@ -34,11 +34,12 @@ def test_at_bound_names_the_parameter_and_its_limit(ring_table, made):
 
 
 def test_outside_domain_names_the_wavelength_and_the_limit(ring_table, made):
-    beyond = inversion.Homogeneous(fixed={"musp500": 1.2, "scatter_power": 1, "hb": 0})
+    beyond = inversion.Homogeneous(fixed={"musp500": 0.85, "scatter_power": 1, "hb": 0})
     result = inversion.fit(made() / 20, ring_table, beyond)
     assert result.status == "outside-domain"
     assert (
-        "At 460 nm the fit needs musp = 1.3, and the model covers 2 to 70" in result.reason.item()
+        "At 460 nm the fit needs musp = 0.924, and the model covers 1 to 150"
+        in result.reason.item()
     )
 
 

@@ -207,8 +207,10 @@ def stored():
     inversion.Table.from_surrogate(network, 0.85, shape=(12, 12)).save("table.zarr")
     narrow = replace(network.space, bounds=network.bounds | {"g": (0.8, 0.85)})
     surrogate.save(replace(network, design=replace(network.design, space=narrow)), "narrow.npz")
+    surrogate.save(surrogate.two_layer(network.probe, g=0.75), "kernel.npz")
     forwards = {
-        "0.8": {"network": str(SHIPPED / "skin.npz")},
+        "0.8": {"network": str(Path(__file__).parents[2] / "stored/skin-network.npz")},
+        "0.75": {"network": "kernel.npz"},
         "0.85": {"table": "table.zarr"},
         "0.8 to 0.85": {"network": "narrow.npz"},
         "0.8 to 1": {"network-table": str(SHIPPED / "paper-probe.npz")},
@@ -222,6 +224,7 @@ def stored():
         ("0.8", {"g": 0.95, "medium": "skin"}),
         ("0.8", {"g": 0.95}),
         ("0.8", {"g": "fit"}),
+        ("0.75", {"g": 0.8, "medium": "skin"}),
         ("0.85", {"g": 0.9}),
         ("0.85", {"medium": {"per-wavelength": {"g": 0.9}}}),
         ("0.8 to 0.85", {"g": 0.9}),
@@ -237,6 +240,7 @@ def test_a_g_that_a_stored_model_cannot_honour_is_refused(stored, model, changes
     [
         ("0.8", {}, 0.8),
         ("0.8", {"g": 0.8, "medium": "skin"}, 0.8),
+        ("0.75", {"medium": "skin"}, 0.75),
         ("0.85", {}, 0.85),
         ("0.85", {"g": 0.85}, 0.85),
         ("0.8 to 0.85", {"medium": {"homogeneous": {"scattering": "mie"}}}, 0.85),

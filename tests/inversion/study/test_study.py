@@ -85,7 +85,9 @@ def test_a_list_of_references_may_each_have_a_file_for_each_distance():
 def test_gamma_reaches_the_table():
     small = {"mua": [0, 1], "musp": [2, 4], "shape": [8, 8], "photons": 20_000}
     study = read(forward={"table": small}, gamma=1.7, samples=None, reference=None)
-    assert study.forward().gamma == 1.7
+    assert repr(study.forward()) == "Table(Monte Carlo, n=1.33, g=0.9, gamma=1.7)"
+    study = read(forward=None, gamma=1.7, samples=None, reference=None)
+    assert repr(study.forward()) == "Table(network, n=1.33, g=0.9, gamma=1.7)"
 
 
 def test_a_phase_function_comes_from_spheres_or_from_a_file():
@@ -227,7 +229,7 @@ def test_a_cuvettes_absorbance_becomes_mua_per_unit_concentration():
         ({"medium": "skin"}, "needs `forward: network`"),
         ({"forward": "table", "gamma": 1.2}, "gamma must be from 1.477"),
         ({"forward": "table", "gamma": 1.7, "phase": "phase.txt"}, "either `gamma` or `phase`"),
-        ({"gamma": 1.7}, "`gamma` applies only"),
+        ({"gamma": 1.7}, "`gamma` does not apply"),
         ({"phase": {"spheres": {"diameter": 1}}}, "only to a Monte Carlo table"),
         ({"n": None}, "'n' is missing"),
     ],
