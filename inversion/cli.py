@@ -96,7 +96,10 @@ def _parser() -> argparse.ArgumentParser:
     )
 
     demo = command(
-        "demo", "simulate, train and fit a phantom series, with figures", study=False, out="DIR"
+        "demo", "simulate and fit a phantom series, with figures", study=False, out="DIR"
     )
     demo.add_argument("--quick", action="store_true", help="fewer photons and less training")
+    demo.add_argument(
+        "--train", action="store_true", help="also simulate a campaign, and train a network on it"
+    )
     return parser

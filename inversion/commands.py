@@ -104,10 +104,12 @@ def precision(
         print(f"{e.heading():32}{e.value[0]:10.4g}   {e.low[0]:.4g} to {e.high[0]:.4g}")
 
 
-def demo(out: str, overwrite: bool, quick: bool, device: str, threads: int | None) -> None:
+def demo(
+    out: str, overwrite: bool, quick: bool, train: bool, device: str, threads: int | None
+) -> None:
     from inversion.demo import run
 
-    run(Path(out), overwrite, quick, device, threads)
+    run(Path(out), overwrite, quick, train, device, threads)
 
 
 def _read(study: str, device: str, threads: int | None, measurements: bool = True) -> Any:

@@ -1,4 +1,4 @@
-"""The whole chain at a small size: simulate, store, train, and fit a simulated phantom series."""
+"""A simulated phantom series, fitted from its files and checked against a Monte Carlo table."""
 
 import time
 from pathlib import Path
@@ -36,7 +36,9 @@ _SPECTROMETER = {"shift": 2, "resolution": 6, "stray_light": 0.015, "dark_offset
 _DRIFT, _NOISE = 0.02, 0.005
 _STUDY = """\
 # Eight simulated phantoms of oxyhaemoglobin and polystyrene beads, calibrated on the first.
-forward: {table: table.zarr}    # holds the probe; for the network, {network-table: network.npz}
+probe: {rings: {sdd: [0.14, 0.24, 0.34], width: 0.02, n_above: 1.452}}
+n: 1.33
+# forward: {table: table.zarr}    # Monte Carlo, in place of the shipped network
 wavelengths: [450, 650]
 medium:
   homogeneous:
@@ -49,10 +51,12 @@ reference: {spectrum: {file: phantoms.csv, scan: A}, recipe: recipes.csv}
 _TEXTS = {"study.yaml": _STUDY, "recipes.csv": _RECIPES.to_csv(index=False, lineterminator="\n")}
 
 
-def run(out: Path, overwrite: bool, quick: bool, device: str, threads: int | None) -> None:
+def run(
+    out: Path, overwrite: bool, quick: bool, train: bool, device: str, threads: int | None
+) -> None:
     with staged_folder(out, _outputs(), overwrite) as folder:
         print(f"Device: {devices.describe(device, threads)}")
-        _chain(folder, quick, {"device": device, "threads": threads})
+        _chain(folder, quick, train, {"device": device, "threads": threads})
     print(f"\nLook at {out / 'fits.png'}, {out / 'recovery.png'} and {out / 'report.html'}.")
     print(f"{out / 'study.yaml'} is a working study for `mcgpu-invert fit`.")
 
@@ -85,28 +89,11 @@ def _has_the_phantoms(path: Path) -> bool:
     return start.startswith("phantom,sdd_cm,wavelength,signal\nA,0.14,450")
 
 
-def _chain(folder: Path, quick: bool, on: dict[str, Any]) -> None:
+def _chain(folder: Path, quick: bool, train: bool, on: dict[str, Any]) -> None:
     start, photons = time.monotonic(), 5 * 10**4 if quick else 10**6
 
     def step(text: str) -> None:
         print(f"\n[{time.monotonic() - start:3.0f} s] {text}", flush=True)
-
-    step("Simulating the paper's campaign, with fewer photons")
-    campaign = folder / "campaign.zarr"
-    mcgpu.run_campaign("paper", campaign, cases=500 if quick else 5000, photons=photons, **on)
-
-    step("Training a network on it")
-    network = surrogate.train(campaign, epochs=2 if quick else 15, device=on["device"])
-    surrogate.save(network, folder / "network.npz")
-    print(network)
-
-    step("Making a Monte Carlo table and a network table")
-    ranges: dict[str, Any] = {"mua": (0, 10), "musp": (10, 35), "shape": (24, 16)}
-    tables = {
-        "table": Table.simulate(_PROBE, photons=photons, seed=1, **ranges, **on),
-        "network-table": Table.from_surrogate(network, g=0.9),
-    }
-    tables["table"].save(folder / "table.zarr")
 
     step("Simulating eight phantoms on an imperfect instrument")
     print(", ".join(f"{name} {value:g}" for name, value in _SPECTROMETER.items()))
@@ -116,15 +103,33 @@ def _chain(folder: Path, quick: bool, on: dict[str, Any]) -> None:
     for name, text in _TEXTS.items():
         (folder / name).write_text(text, "utf-8")
 
-    step("Fitting them from their files, calibrated on the first")
+    step("Fitting them from their files with the shipped network, calibrated on the first")
     study = Study.read(folder / "study.yaml")
     result = study.fit(**on)
     write_results(result, folder, title="Simulated phantoms", plots=1 if quick else 8)
     print(outcome(result))
 
-    step("Fitting them with both tables, and each phantom in turn as the reference")
+    network_table = study.forward(**on)
+    if train:
+        step("Simulating the paper's campaign with fewer photons, and training a network on it")
+        network_table = Table.from_surrogate(_trained(folder, quick, photons, on), g=0.9)
+
+    step("Comparing the network with a Monte Carlo table, with each phantom in turn as reference")
+    ranges: dict[str, Any] = {"mua": (0, 10), "musp": (10, 35), "shape": (24, 16)}
+    table = Table.simulate(_PROBE, photons=photons, seed=1, **ranges, **on)
+    table.save(folder / "table.zarr")
+    tables = {"table": table, "network-table": network_table}
     validation = every_reference(series, tables, study.medium, "weighted", **on)
     print(write_validation(validation, series.measured, folder, overwrite=False))
+
+
+def _trained(folder: Path, quick: bool, photons: int, on: dict[str, Any]) -> Any:
+    campaign = folder / "campaign.zarr"
+    mcgpu.run_campaign("paper", campaign, cases=500 if quick else 5000, photons=photons, **on)
+    network = surrogate.train(campaign, epochs=2 if quick else 15, device=on["device"])
+    surrogate.save(network, folder / "network.npz")
+    print(network)
+    return network
 
 
 def _phantoms(pixels: np.ndarray, photons: int, on: dict[str, Any]) -> Reference:
