@@ -136,6 +136,8 @@ def _draw(tissue: str, probe: Probe, zone: str, runs: int, seed: int) -> Table:
     elif zone == "dark":
         scale = spread_over(uniform(), (1, REACH)) / mut
     else:
+        for name in {"mua", "mua_fat"} & table.keys():  # Without any, rare photons wander for long.
+            table[name] = np.maximum(table[name], 3e-6 * table["musp"])
         decay = attenuation(table["mua"], table["musp"])
         if tissue == "fat":
             decay = np.maximum(decay, attenuation(table["mua_fat"], table["musp_fat"]))
