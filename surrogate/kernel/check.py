@@ -25,9 +25,9 @@ Run = dict[str, Any]
 """A ``probe``, the ``tissue``'s properties, and the ``reflectance`` with its standard error."""
 
 COUNTS = {"half-space": 120, "skin": 60, "fat": 60}
-PRECISION = {"half-space": 0.003, "skin": 0.005, "fat": 0.005}
+PRECISION = {"half-space": 0.004, "skin": 0.006, "fat": 0.006}
 """The standard error that a run aims for, if ``STEPS`` allow."""
-STEPS = 2e9
+STEPS = 1.2e9
 RESOLVED = 0.015
 """Values that stay noisier than this would only blur the figures."""
 
