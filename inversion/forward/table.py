@@ -29,7 +29,7 @@ _WITH_PHASE = "Monte Carlo with a tabulated phase function"
 DIMMEST = 0.05  # a node with a larger relative standard error is outside the domain
 _SHAPE = 64, 48
 _VERSION = 1  # in the cache's key beside the engine's: raise it if equal runs give another table
-_BUDGET = {"cpu": 4e10, "cuda": 4e11}  # scattering steps; five times as many if runs do not scale
+_BUDGET = {"cpu": 1.6e10, "cuda": 1.6e11}  # steps; five times as many if runs do not scale
 
 
 class Table:
@@ -122,7 +122,7 @@ class Table:
 
         The phase function matters within a transport length or two of the source. It is
         Henyey–Greenstein's, unless ``gamma`` states (1 - g₂) / (1 - g) or ``g`` is a ``Phase``.
-        By default ``photons`` is what about a minute of one core allows.
+        By default ``photons`` is what about 20 seconds of one core allows.
         """
         phase = g if isinstance(g, Phase) else None
         g, device = number("g", phase.g if phase else g, -0.99, 0.99), devices.resolve(device)
