@@ -204,9 +204,8 @@ def main():
     def fit(spectra, medium, **options):
         return inversion.fit(spectra, network, medium, device=arguments.device, **options)
 
-    print(
-        f"{'':32}{'so2, points RMS':21}{'blood, mean %':21}{'melanin × thickness':21}{'water':21}depth of the fat"
-    )
+    headings = "so2, points RMS", "blood, mean %", "melanin × thickness", "water", "depth of fat"
+    print(" " * 32 + "".join(f"{heading:21}" for heading in headings))
     print(f"{'':29}ok " + "  ".join([" error   bias  held"] * 5))
     if os.environ.get("MCGPU_TEST_DATA"):
         spectra, truth = exact_subjects(Path(os.environ["MCGPU_TEST_DATA"], "skin-simulated"))

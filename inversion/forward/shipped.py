@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from surrogate.kernel import domain
 
 import surrogate
 from inversion.forward.base import LIKE, Forward, require_roles
 from inversion.kernels.lanes import Array, namespace
 from mcgpu.model import Probe
+from surrogate.kernel import domain
 
 SKIN_G = 0.8
 FAT = ("mua_fat", "musp_fat", "depth_fat")

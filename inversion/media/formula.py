@@ -187,7 +187,7 @@ class Custom(Medium):
         given = {x: _as_optical(x, results[x], basis) for x in results if x in ROLES}
         if layers := [name for name in given if name not in ("mua", "musp", "g", *forward.inputs)]:
             raise InputError(
-                f"{layers[0]} needs a two-layer forward model that takes it: see surrogate.two_layer"
+                f"{layers[0]} needs a two-layer model that takes it: see surrogate.two_layer"
             )
         mua = given.get("mua_dermis") or given["mua"]
         uniform = homogeneous_inputs(forward, mua, given["musp"], constant(self.g), constant)
