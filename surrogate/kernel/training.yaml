@@ -1,9 +1,10 @@
 # The Lightning CLI's settings for the shipped kernel, which `mcgpu-surrogate rebuild kernel` uses.
 seed_everything: 0
 model:
-  hidden: [64, 64, 64]
-  learning_rate: 0.003
-  weight_decay: 0.05
+  hidden: [48, 48, 48]
+  learning_rate: 0.004
+  weight_decay: 0.08
+  smoothing: 0.1
 data:
   batch_size: 384
   steps_per_epoch: 500
