@@ -33,12 +33,14 @@ tissue; 0 for a pencil beam collected at every angle). Then perhaps ``EPIDERMIS`
 EPIDERMIS = ("mua_epidermis", "musp_epidermis", "thickness")
 FAT = ("mua_fat", "musp_fat", "depth_fat")
 
-FEATURES = (9, 15, 20)
+FEATURES = (9, 16, 21)
 """How many of the features each perceptron sees."""
-SERIES, TERMS = 4, 24
+SERIES, TERMS = 5, 20
 """Series from each perceptron, and terms in each series."""
-_FACTORS = (0, 0, 0, 0, 1, 1, 2, 3, 1, 1, 1, 1)
+_FACTORS = (0, 0, 0, 0, 0, 1, 1, 1, 2, 3, 1, 1, 1, 1, 1)
 """Which of the baselines each series adds to."""
+_DECAYS = (3.5,) * SERIES + (2.5,) * 2 * SERIES
+"""The orders over which a series' usual coefficient falls by e. The layers' effects are smooth."""
 NEAREST, FARTHEST = 0.003, 128.0
 """The span of u, in transport lengths. Beyond it, K follows the baseline's two limits."""
 
@@ -89,7 +91,8 @@ def log_kernel(y: Array, known: Known) -> Array:
     """log K ``(case, radius)``, with K in 1/cm², from the ``coefficients``."""
     xp = array_namespace(y)
     order = xp.arange(TERMS, dtype=y.dtype, device=device(y))
-    series = (y * xp.exp(-order / 4)) @ xp.cos(order[:, None] * known.angle[:, None, :])
+    decays = xp.asarray(_DECAYS[: y.shape[1]], dtype=y.dtype, device=device(y))
+    series = (y * xp.exp(-order / decays[:, None])) @ xp.cos(order[:, None] * known.angle[:, None, :])
     count = known.baselines.shape[1]
     owners = [[owner == i for owner in _FACTORS[: y.shape[1]]] for i in range(count)]
     sums = xp.asarray(owners, dtype=y.dtype, device=device(y)) @ (known.gates * series)
@@ -131,6 +134,7 @@ def _features(x: Tissues) -> list[Array]:
             np.log(thickness * mua + 0.05) + 2,
             np.log(scattering / musp) * 1.5,
             3 * _root_of_absorbed(above, scattering) - 1.5,
+            np.log((above + 0.02 * musp) / (mua + 0.02 * musp)) / 2,
         ]
     if "depth_fat" in x:
         below, scattering, depth = (x[name] for name in FAT)
@@ -166,7 +170,7 @@ def _bulk(x: Tissues, r: Array) -> tuple[list[Array], list[Array]]:
     level = np.log(musp * mut * np.where(cone > 0, cone * cone, 1))
     baseline = level + _spread(r * mut) + np.log(1 + decay) - decay
     faded = np.tanh(decay / 20)
-    return [baseline], [np.ones_like(decay), 6 * faded * mua / mut, faded, cone]
+    return [baseline], [np.ones_like(decay), 6 * faded * mua / mut, faded, cone, np.sign(cone) / 2]
 
 
 def _epidermis(x: Tissues, r: Array) -> tuple[list[Array], list[Array]]:
@@ -180,13 +184,18 @@ def _epidermis(x: Tissues, r: Array) -> tuple[list[Array], list[Array]]:
     path = thickness * reach / (1 + reach / 4)
     shallow = contrast / (1 + path * musp) - extra * path / 2 - np.arcsinh(extra * path) / 2
     odds = -2 * np.log(reach) - r / (2 * thickness) + np.log1p(thickness * musp)
+    # Over a dermis that absorbs more, the layer guides light along the surface.
+    decay = attenuation(mua, musp)
+    clearer = -extra / (mua + 4 * above + 0.5 / r)
+    guided = 0.6 * decay * r * clearer * (1 - 1 / (1 + (decay * thickness) ** 1.5))
     gates = [
         np.arcsinh(3 * extra * thickness),
+        guided / 2,
         contrast * np.tanh(2 * thickness * (mua + musp + 0.1 / r)),
         np.arcsinh(extra * path),
         np.ones_like(odds),
     ]
-    return [-2 * extra * thickness, shallow, odds], gates
+    return [guided - 2 * extra * thickness, shallow, odds], gates
 
 
 def _fat(x: Tissues, r: Array) -> tuple[Array, list[Array]]:
@@ -205,6 +214,7 @@ def _fat(x: Tissues, r: Array) -> tuple[Array, list[Array]]:
     failure = 1 / (1 + depth * (mua + musp) / 3) + mua / (mua + musp)
     gates = [
         effect * 0.2,
+        effect * np.tanh(effect) * 0.1,
         effect * failure * 0.3,
         share * failure * (upper - lower) / (upper + lower + 1 / depth),
         share * failure * np.log(scattering / musp) / 2,

@@ -70,12 +70,15 @@ class Polynomial:
     _copies: dict[Any, tuple[_Basis, Array]]
 
     @classmethod
-    def fit(cls, u: np.ndarray, values: np.ndarray, most: int, tolerance: float) -> Polynomial:
+    def fit(cls, u: np.ndarray, values: np.ndarray, most: int, tolerance: float, weights: Any = 1.0) -> Polynomial:
         """By least squares, until the RMS residual is ``tolerance`` or there are ``most`` terms.
 
         ``values`` are ``(function, point)``. The points ``u`` ``(variable, point)`` should
-        crowd towards the ends, so that the terms are nearly orthogonal on them.
+        crowd towards the ends, so that the terms are nearly orthogonal on them. Each residual is
+        multiplied by its point's ``weights``.
         """
+        weights = np.broadcast_to(weights, u.shape[1:]).astype(u.dtype)
+        values = values * weights
         terms: list[Term] = []
         basis, gram = np.empty((most, u.shape[1]), u.dtype), np.empty((most, most))
         coefficients, residual = np.zeros((0, len(values))), values
@@ -83,7 +86,7 @@ class Polynomial:
         while True:
             old, terms = len(terms), terms + added
             count = len(terms)
-            basis[old:count] = _Basis(np.array(added), u)(u)
+            basis[old:count] = _Basis(np.array(added), u)(u) * weights
             gram[old:count, :count] = basis[old:count] @ basis[:count].T
             gram[:old, old:count] = gram[old:count, :old].T
             # Each solution refines the last, which makes up for single precision.
@@ -93,9 +96,9 @@ class Polynomial:
             if count == most or math.sqrt((residual**2).mean(axis=1).max()) < tolerance:
                 return cls(np.array(terms), _with_slopes(terms, coefficients.T), {})
             candidates = sorted({*candidates, *_successors(added, set(terms))} - {*added})
-            trial = _Basis(np.array(candidates), u)(u[:, :_SCORED])
+            trial = _Basis(np.array(candidates), u)(u[:, :_SCORED]) * weights[:_SCORED]
             gain = ((trial @ residual[:, :_SCORED].T) ** 2).sum(axis=1)
-            gain *= 2.0 ** np.count_nonzero(candidates, axis=1)
+            gain /= np.einsum("tp,tp->t", trial, trial)
             best = np.argsort(-gain)[: min(math.ceil(_GROWTH * count) + 2, most - count)]
             added = [candidates[index] for index in best]
 
