@@ -13,6 +13,7 @@ from array_api_compat import array_namespace
 
 from mcgpu.dual import Dual, chain
 from surrogate.kernel.domain import DARKEST, RATIOS, Domain, most_absorption
+from surrogate.kernel.formula import attenuation
 from surrogate.kernel.network import Kernel
 from surrogate.kernel.polynomial import Polynomial
 from surrogate.kernel.quadrature import quadrature
@@ -52,14 +53,29 @@ def distil(kernel: Kernel, domain: Domain) -> Distilled:
     most = _TERMS[min(count, len(_TERMS)) - 1]
     even = 2 * random.random((count, _POINTS_A_TERM * most), np.float32) - 1
     u = (even + np.sin(np.pi / 2 * even)) / 2  # denser near the ends, where polynomials stray
-    log_r = kernel.log_reflectance(domain, _inputs_at(domain, u))
-    polynomial = Polynomial.fit(u, log_r, most, TOLERANCE)
+    x = _inputs_at(domain, u)
+    log_r = kernel.log_reflectance(domain, x)
+    polynomial = Polynomial.fit(u, log_r, most, TOLERANCE, _weights(domain, x))
 
     u = 2 * random.random((count, _TESTED), np.float32) - 1
     x = _inputs_at(domain, u)
     errors = (polynomial(u)[0] - kernel.log_reflectance(domain, x))[:, domain.contains(x)]
     misfit = math.sqrt((errors**2).mean()) if errors.size else 0.0
     return Distilled(domain, polynomial, misfit)
+
+
+def _weights(domain: Domain, x: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Less where the tissue is dark or outside the domain, since log R bends most sharply there.
+
+    Else those corners would spread their misfit over the tissues that people measure.
+    """
+    t = domain.complete(x)
+    darkness = (
+        attenuation(abs(t["mua"]), t["musp"]) * quadrature(domain.probe).inner.max() / 8
+    ) ** 2
+    if not domain.homogeneous:
+        darkness = darkness + t["mua"] / t["musp"] + (t["mua_epidermis"] * t["thickness"]) ** 2 / 6
+    return np.where(domain.contains(x), 1, 0.1) / (1 + darkness)
 
 
 def _inputs_at(domain: Domain, u: np.ndarray) -> dict[str, np.ndarray]:
@@ -95,12 +111,12 @@ def _axes(domain: Domain, known: Mapping[str, Dual]) -> Iterator[tuple[str, Dual
             yield name, zero, known["musp"] * low, known["musp"] * high
         elif name == "mua_epidermis":
             per_depth = (zero + 1) / known["thickness"]
-            yield name, per_depth * 0.6, 0.0, per_depth * DARKEST
+            yield name, per_depth * 0.08, 0.0, per_depth * DARKEST
         elif name.startswith("mua"):
             musp = known["musp_fat" if name == "mua_fat" else "musp"]
             # Below the offset even the longest paths lose little, and log R is linear in mua.
             reach = musp * float(rule.outer.max()) + 2
-            offset = musp * (0.05 if domain.homogeneous else 0.3) / (reach * reach)
+            offset = musp * (0.05 if domain.homogeneous else 0.5) / (reach * reach)
             # A smooth top, just above the lesser of the bound and the limit of dim light.
             ratio = (zero + high) / most_absorption(musp, float(rule.inner.max()))
             top = (zero + (high - low)) / ((ratio * ratio * ratio * ratio + 1) * 0.5).sqrt().sqrt()

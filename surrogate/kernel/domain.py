@@ -11,7 +11,7 @@ from mcgpu.config import check_keys, choice
 from mcgpu.dual import Array
 from mcgpu.errors import InputError, number
 from mcgpu.model import Probe
-from surrogate.kernel.formula import FARTHEST, FAT
+from surrogate.kernel.formula import FARTHEST, FAT, attenuation
 from surrogate.kernel.quadrature import quadrature
 from surrogate.network.space import Condition, Region, between
 
@@ -39,6 +39,14 @@ CONE = (0.06, 0.4)
 """A fibre's NA over the tissue's index."""
 DARKEST = 4.0
 """The epidermis's greatest mua times thickness."""
+CLEAREST = 0.2
+"""The most by which that may fall short of the dermis's mua times the same thickness. A clearer
+epidermis guides light along the surface, and the far detectors then see little else."""
+MURKIEST = 2.0
+"""The greatest mua over musp of the dermis and the fat."""
+SHORTCUT = 2.0
+"""The most by which light's way along the fat may be less attenuated than that through the dermis,
+in e-folds. Beyond it, the far detectors see the fat alone."""
 DIMMEST = 14.0
 """The greatest attenuation times distance. Light has by then fallen a further 10⁵ times."""
 THINNEST = 0.02
@@ -240,15 +248,25 @@ class Domain(Region):
         for suffix in ("", "_fat") if self.tissue == "fat" else ("",):
             mua, musp = t[f"mua{suffix}"], t[f"musp{suffix}"]
             name = f"sqrt(mua{suffix} (mua{suffix} + 3 musp{suffix})) times the farthest distance"
-            yield between(name, zero + abs(mua * (mua + 3 * musp)) ** 0.5 * distance, (0, DIMMEST))
+            yield between(name, zero + attenuation(abs(mua), abs(musp)) * distance, (0, DIMMEST))
+            if not self.homogeneous:
+                yield between(f"mua{suffix} / musp{suffix}", zero + mua / musp, (0, MURKIEST))
         for name in (name for name in RATIOS if name in t):
             yield between(f"{name} / musp", zero + t[name] / t["musp"], RATIOS[name])
         if not self.homogeneous:
             depth = zero + t["mua_epidermis"] * t["thickness"]
             yield between("mua_epidermis times thickness", depth, (0, DARKEST))
+            excess = depth - t["mua"] * t["thickness"]
+            name = "(mua_epidermis - mua_dermis) times thickness"
+            yield between(name, excess, (-CLEAREST, DARKEST))
         if self.tissue == "fat":
             span = zero + t["musp"] * distance
             yield between("musp times the farthest distance", span, (0, FARTHEST))
+            upper, lower = (
+                attenuation(abs(t[f"mua{s}"]), abs(t[f"musp{s}"])) for s in ("", "_fat")
+            )
+            saved = zero + (upper - lower) * distance - 2 * upper * t["depth_fat"]
+            yield between("the attenuation that light saves in the fat", saved, (-1e9, SHORTCUT))
 
     def to_config(self) -> dict[str, Any]:
         """Plain data, valid as JSON, from which ``from_config`` makes an equal domain."""

@@ -92,7 +92,9 @@ def log_kernel(y: Array, known: Known) -> Array:
     xp = array_namespace(y)
     order = xp.arange(TERMS, dtype=y.dtype, device=device(y))
     decays = xp.asarray(_DECAYS[: y.shape[1]], dtype=y.dtype, device=device(y))
-    series = (y * xp.exp(-order / decays[:, None])) @ xp.cos(order[:, None] * known.angle[:, None, :])
+    series = (y * xp.exp(-order / decays[:, None])) @ xp.cos(
+        order[:, None] * known.angle[:, None, :]
+    )
     count = known.baselines.shape[1]
     owners = [[owner == i for owner in _FACTORS[: y.shape[1]]] for i in range(count)]
     sums = xp.asarray(owners, dtype=y.dtype, device=device(y)) @ (known.gates * series)

@@ -70,7 +70,9 @@ class Polynomial:
     _copies: dict[Any, tuple[_Basis, Array]]
 
     @classmethod
-    def fit(cls, u: np.ndarray, values: np.ndarray, most: int, tolerance: float, weights: Any = 1.0) -> Polynomial:
+    def fit(
+        cls, u: np.ndarray, values: np.ndarray, most: int, tolerance: float, weights: Any = 1.0
+    ) -> Polynomial:
         """By least squares, until the RMS residual is ``tolerance`` or there are ``most`` terms.
 
         ``values`` are ``(function, point)``. The points ``u`` ``(variable, point)`` should
