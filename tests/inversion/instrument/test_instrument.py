@@ -21,7 +21,7 @@ def bench(benchmark_script):
 @pytest.fixture(scope="module")
 def study(bench):
     probe = bench.PROBES["three distances"]
-    return lambda seed, **options: bench.study(probe, seed, photons=300_000, **options)
+    return lambda seed, **options: bench.study(probe, seed, photons=10**6, **options)
 
 
 @pytest.fixture(scope="module")

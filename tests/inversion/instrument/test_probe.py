@@ -121,6 +121,7 @@ def test_a_study_estimates_gamma_the_index_and_the_distances():
     found = result.probe_limits
     low, _, high = np.transpose([found["gamma"], found["n"], *found["sdd"]])
     assert ((low < [1.65, 1.45, *sdd]) & ([1.65, 1.45, *sdd] < high)).all()
-    assert high[0] < 1.9 and high[1] - low[1] < 0.2 and (high / low)[2:].max() < 1.2
+    # The priors' limits span 0.98, 0.39 and a factor of 1.48.
+    assert high[0] - low[0] < 0.6 and high[1] - low[1] < 0.2 and (high / low)[2:].max() < 1.2
     truth = xr.DataArray(values["musp500"], dims="sample")
     assert ((result.musp500_low < truth) & (truth < result.musp500_high)).all()

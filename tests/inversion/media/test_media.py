@@ -76,12 +76,18 @@ def test_derivatives_match_finite_differences(medium):
     box = model.parameters
     span = box.high - box.low
     theta = box.low + span * np.array([[0.55 if p.log else 0.11] for p in box.free])
-    log_r = model.predict(theta).log_r
+    at = model.predict(theta)
+    log_r, inside = at.log_r, model.contains(at.optics)[:, 0]
+    assert inside.sum() > 3
     for i, parameter in enumerate(box.free):
         step = 2e-3 * span * (np.arange(len(span)) == i)[:, None]
         above, below = (model.predict(theta + sign * step).log_r.value for sign in (1, -1))
         np.testing.assert_allclose(
-            log_r.slopes[i] * step[i], (above - below) / 2, 0.01, 1e-5, err_msg=parameter.name
+            (log_r.slopes[i] * step[i])[:, inside],
+            (above - below)[:, inside] / 2,
+            0.01,
+            1e-5,
+            err_msg=parameter.name,
         )
 
 

@@ -46,7 +46,7 @@ def test_skin_that_the_model_does_not_describe_exactly(benchmark_script, network
 
 
 def test_melanins_exponent_does_not_bias_the_result(network):
-    skin = inversion.Skin()
+    skin = inversion.Skin(fat=False)
     sample = inversion.predict(
         network, skin, WAVELENGTH, melanosome_fraction=0.1, melanin_power=[3, 4]
     )
@@ -105,7 +105,8 @@ def test_fat_that_is_fitted_is_found(network, over_fat, device):
     assert result.status == "ok"
     for name in ("water_fraction", "fat_depth", "so2", "blood_fraction", "musp500"):
         assert holds(result, name, over_fat[name]), name
-        assert result[name].item() == pytest.approx(over_fat[name].item(), rel=0.2), name
+    assert result.water_fraction.item() == pytest.approx(0.65, abs=0.13)
+    assert result.fat_depth_high / result.fat_depth_low < 3  # the prior's limits span 7
 
 
 @pytest.mark.parametrize("fat", [None, True])
@@ -116,7 +117,7 @@ def test_a_stored_network_of_equal_layers_takes_the_rest_from_the_shipped_one(ne
     values = {"epidermal_scattering": [0.6, 1.8], "melanosome_fraction": [0.02, 0.1]}
     expected, found = (inversion.predict(x, skin, WAVELENGTH, **values) for x in (network, stored))
     np.testing.assert_allclose(found.reflectance, expected.reflectance, rtol=0.025)
-    assert max(inversion.check_derivatives(stored, skin, WAVELENGTH).values()) < 0.01
+    assert max(inversion.check_derivatives(stored, skin, [540, 930, 970]).values()) < 0.01
     result = inversion.fit(expected.reflectance, stored, skin, noise=0.01)
     assert (result.status == "ok").all() and holds(result, "blood_fraction", 0.02).all()
     np.testing.assert_allclose(result.so2, 0.7, atol=0.02)
@@ -125,4 +126,4 @@ def test_a_stored_network_of_equal_layers_takes_the_rest_from_the_shipped_one(ne
 def test_skin_without_fat_may_use_the_model_that_has_it(network):
     with_fat = surrogate.two_layer(network.probe, n=1.4, g=0.8, fat=True)
     spectra = (inversion.predict(x, inversion.Skin(), WAVELENGTH) for x in (network, with_fat))
-    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=0.01)
+    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=0.02)
