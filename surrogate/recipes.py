@@ -63,7 +63,7 @@ class Recipe:
         for name, config in self.campaigns.items():
             announce(f"Simulating for a network: campaign {len(results) + 1} of {len(self.steps)}")
             results[name] = mcgpu.run_campaign(
-                {**config, "photons": photons_for(config, self.steps[name])},
+                {**config, "photons": _photons(config, self.steps[name])},
                 folder / f"{name}.zarr",
                 device=device,
                 threads=threads,
@@ -82,7 +82,7 @@ class Recipe:
         return network
 
 
-def photons_for(config: Config, steps: float) -> int:
+def _photons(config: Config, steps: float) -> int:
     """As many as ``steps`` pay for."""
     from mcgpu.campaign.description import Campaign
     from mcgpu.methods import plan

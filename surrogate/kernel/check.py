@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
-from collections.abc import Iterator
+import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -19,42 +21,56 @@ from surrogate.kernel.model import KernelModel
 from surrogate.kernel.network import Kernel
 from surrogate.network.accuracy import measure
 from surrogate.network.examples import Examples
-from surrogate.recipes import photons_for
 
 Run = dict[str, Any]
 """A ``probe``, the ``tissue``'s properties, and the ``reflectance`` with its standard error."""
 
-COUNTS = {"half-space": 120, "skin": 60, "fat": 60}
+COUNTS = {"half-space": 110, "skin": 60, "fat": 60}
 PRECISION = {"half-space": 0.004, "skin": 0.006, "fat": 0.006}
-"""The standard error that a run aims for, if ``STEPS`` allow."""
-STEPS = 1.2e9
+"""The standard error that a run aims for, if so many ``SECONDS`` of a core allow."""
+SECONDS = 1.8
+_PILOT = 30_000
 RESOLVED = 0.015
 """Values that stay noisier than this would only blur the figures."""
 
 
 def direct_runs(path: Path, effort: float = 1, device: str = "auto") -> list[Run]:
-    """The check's runs. Each is added to the file as it ends, and is not repeated."""
-    from mcgpu.campaign.description import Campaign
-    from mcgpu.methods import plan
-
+    """Add runs to a file until it has ``COUNTS`` within the domain, and return them all."""
     runs = read_runs(path) if path.exists() else []
-    cases = list(_cases(min(effort, 1)))
-    with Progress("Checking by direct runs", total=len(cases)) as meter:
-        for seed, (kind, probe, tissue) in list(enumerate(cases, 10**6))[len(runs) :]:
-            config = describe(probe, {k: np.array([v]) for k, v in tissue.items()}, seed)
-            limit, aim = photons_for(config, effort * STEPS), PRECISION[kind] / math.sqrt(effort)
-            case = Campaign.read(config, photons=limit).cases
-            work = plan(case, probe, limit, aim, seed, "direct", device)
-            result = work.combine(work.results(device, None))
-            run: Run = {"probe": probe.to_config(), "tissue": tissue}
-            for name in ("reflectance", "reflectance_se"):
-                run[name] = [float(f"{value:.5g}") for value in result[name].values[0]]
-            runs.append(run)
+    wanted = Counter({kind: math.ceil(count * min(effort, 1)) for kind, count in COUNTS.items()})
+    missing = wanted - Counter(_placed(run)[0].tissue for run in runs if _inside(run))
+    with Progress("Checking by direct runs", total=missing.total()) as meter:
+        while missing:
+            ((kind, _),) = missing.most_common(1)
+            seed = 2 * 10**6 + len(runs)
+            run = _draw(np.random.default_rng(seed), kind)
+            aim = PRECISION[kind] / math.sqrt(effort)
+            runs.append(run | _simulate(run, seed, aim, effort * SECONDS, device))
             scratch = path.with_suffix(".partial")
             scratch.write_text("".join(f"{json.dumps(run)}\n" for run in runs))
             scratch.replace(path)
-            meter.reach(len(runs), len(cases))
+            missing -= Counter([kind])
+            meter.advance(1)
     return runs
+
+
+def _simulate(run: Run, seed: int, aim: float, seconds: float, device: str) -> Run:
+    """A timed pilot, and then the run itself, on other photons."""
+    from mcgpu.campaign.description import Campaign
+    from mcgpu.methods import plan
+
+    probe, photons = Probe.from_config(run["probe"]), _PILOT
+    table = {name: np.array([value]) for name, value in run["tissue"].items()}
+    case = Campaign.read(describe(probe, table, seed), photons=photons).cases
+    for stream in (seed + 10**6, seed):
+        work = plan(case, probe, photons, None, stream, "direct", device)
+        start = time.process_time()
+        value, se, _ = work.estimate(work.results(device, None))
+        affordable = seconds / max(time.process_time() - start, 1e-3)
+        noise = np.median(np.divide(se, value, out=np.ones_like(se), where=value > 0))
+        photons = math.ceil(_PILOT * max(min((noise / aim) ** 2, affordable), 1))
+    results = {"reflectance": value[0] / probe.area, "reflectance_se": se[0] / probe.area}
+    return {name: [float(f"{x:.5g}") for x in values] for name, values in results.items()}
 
 
 def read_runs(path: Path) -> list[Run]:
@@ -63,12 +79,12 @@ def read_runs(path: Path) -> list[Run]:
 
 
 def compare(kernel: Kernel, runs: list[Run], exact: bool = True) -> dict[str, np.ndarray]:
-    """Columns with a row for each distance of each run, among them the ``predicted`` value."""
+    """Columns with a row for each distance of each run in the domain, with its ``predicted``."""
     rows = []
-    for number, run in enumerate(runs):
-        probe, x = Probe.from_config(run["probe"]), run["tissue"]
-        domain, point = _domain(probe, x)
-        log_r = KernelModel(kernel, domain, not exact).log_reflectance(*point)[0][:, 0]
+    for number, run in enumerate(filter(_inside, runs)):
+        domain, x = _placed(run)
+        probe, model = domain.probe, KernelModel(kernel, domain, distilled=not exact)
+        log_r = model.log_reflectance(*x.values())[0][:, 0]
         columns = probe.sdd, np.exp(log_r), run["reflectance"], run["reflectance_se"]
         rows += [(number, domain.tissue, probe.kind, *row) for row in zip(*columns, strict=True)]
     names = "run", "tissue", "probe", "sdd", "predicted", "reflectance", "se"
@@ -90,26 +106,27 @@ def accuracy(kernel: Kernel, runs: list[Run]) -> dict[str, Any]:
     return {kind: figures(columns, columns["tissue"] == kind) for kind in TISSUES}
 
 
-def _domain(probe: Probe, tissue: dict[str, float]) -> tuple[Domain, list[np.ndarray]]:
-    """As ``half_space`` or ``two_layer`` gives it, and the tissue's inputs."""
-    x = {"mua_dermis" if k == "mua" and "thickness" in tissue else k: v for k, v in tissue.items()}
+def _placed(run: Run) -> tuple[Domain, dict[str, np.ndarray]]:
+    """The domain that ``half_space`` or ``two_layer`` gives a run, and the run's inputs."""
+    x = dict(run["tissue"])
+    if "thickness" in x:
+        x["mua_dermis"] = x.pop("mua")
     fixed = ("g", "gamma", "n") if "thickness" in x else ("gamma", "n")
     settings = tuple((name, x.pop(name)) for name in fixed)
-    return Domain(probe, tuple(x), settings), [np.array([value]) for value in x.values()]
+    domain = Domain(Probe.from_config(run["probe"]), tuple(x), settings)
+    return domain, {name: np.array([value]) for name, value in x.items()}
 
 
-def _cases(share: float) -> Iterator[tuple[str, Probe, dict[str, float]]]:
-    """Each probe is drawn first, and then tissues until one lies in its domain."""
-    for index, (kind, count) in enumerate(COUNTS.items()):
-        random = np.random.default_rng([2023, index])
-        for _ in range(math.ceil(count * share)):
-            probe = _probe(random, nearest=0.05 if kind == "fat" else 0.01)
-            while True:
-                tissue = _tissue(random, kind)
-                domain, point = _domain(probe, tissue)
-                if domain.contains(dict(zip(domain.inputs, point, strict=True)))[0]:
-                    yield kind, probe, tissue
-                    break
+def _inside(run: Run) -> bool:
+    domain, x = _placed(run)
+    return bool(domain.contains(x)[0])
+
+
+def _draw(random: np.random.Generator, kind: str) -> Run:
+    """A probe, and then tissues until one lies in its domain."""
+    probe = _probe(random, nearest=0.05 if kind == "fat" else 0.01).to_config()
+    runs = ({"probe": probe, "tissue": _tissue(random, kind)} for _ in itertools.count())
+    return next(filter(_inside, runs))
 
 
 def _probe(random: np.random.Generator, nearest: float) -> Probe:

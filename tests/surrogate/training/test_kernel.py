@@ -32,7 +32,7 @@ def test_a_rebuild_simulates_trains_checks_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(campaigns, "ZONES", {"near": (0.1, 2, 2000)})
     monkeypatch.setattr(campaigns, "SHARES", {None: 1})
     monkeypatch.setattr(check, "COUNTS", dict.fromkeys(check.COUNTS, 1))
-    monkeypatch.setattr(check, "STEPS", 1e6)
+    monkeypatch.setattr(check, "SECONDS", 0)
     monkeypatch.setenv("PL_GLOBAL_SEED", "0")  # Lightning sets it, and it is restored this way.
     folder, command = tmp_path / "build", ["rebuild", "kernel", str(tmp_path / "build")]
     assert main([*command, "--device", "cpu"]) == 0
