@@ -21,15 +21,17 @@ def holds(result, name, truth):
 
 
 @pytest.mark.parametrize("noise_given", [False, True])
+@pytest.mark.parametrize(("fat", "blood_error"), [(False, 0.025), (None, 0.05)])
 def test_independently_simulated_subjects(
-    test_data, benchmark_script, network, device, noise_given
+    test_data, benchmark_script, network, device, noise_given, fat, blood_error
 ):
+    """They have no fat, so allowing for some costs accuracy."""
     spectra, truth = benchmark_script("skin").exact_subjects(test_data / "skin-simulated")
     noise = spectra.R_se if noise_given else None
-    result = inversion.fit(spectra.R, network, inversion.Skin(), noise=noise, device=device)
+    result = inversion.fit(spectra.R, network, inversion.Skin(fat=fat), noise=noise, device=device)
     assert (result.status == "ok").all()
     assert np.sqrt(((result.so2 - truth.so2) ** 2).mean()) < 0.007
-    for name, most in (("blood_fraction", 0.025), ("melanin_thickness", 0.05)):
+    for name, most in (("blood_fraction", blood_error), ("melanin_thickness", 0.05)):
         assert abs(result[name] / truth[name] - 1).mean() < most
     names = "so2", "blood_fraction", "melanin_thickness", "melanosome_fraction"
     assert np.mean([holds(result, name, truth[name]) for name in names]) >= 0.95
@@ -126,4 +128,4 @@ def test_a_stored_network_of_equal_layers_takes_the_rest_from_the_shipped_one(ne
 def test_skin_without_fat_may_use_the_model_that_has_it(network):
     with_fat = surrogate.two_layer(network.probe, n=1.4, g=0.8, fat=True)
     spectra = (inversion.predict(x, inversion.Skin(), WAVELENGTH) for x in (network, with_fat))
-    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=0.02)
+    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=2 * with_fat.error)

@@ -50,9 +50,10 @@ def test_ends_no_higher_than_scipy_started_at_the_truth(ring_table, samples, per
 
 @pytest.mark.parametrize("noise", [None, 0.05, "array"])
 def test_limits_hold_the_truth_and_match_the_scatter(ring_table, samples, perfect, device, noise):
+    exact = inversion.Table(ring_table.dataset.assign_attrs(model_error=0))  # it makes the spectra
     spectra, truth = samples(1000, noise=0.05)
     noise = 0.05 * truth.reflectance if noise == "array" else noise
-    result = inversion.fit(spectra, ring_table, MEDIUM, None, perfect, noise=noise, device=device)
+    result = inversion.fit(spectra, exact, MEDIUM, None, perfect, noise=noise, device=device)
     truth["so2"] = truth.hbo2 / (truth.hbo2 + truth.hb)
     for name in ("so2", "musp500", "scatter_power"):
         z = (result[name] - truth[name]) / (result[f"{name}_high"] - result[f"{name}_low"]) * 3.92
@@ -157,8 +158,9 @@ def test_a_network_is_a_forward_model_and_g_is_fitted_only_as_far_as_the_data_al
     network, medium = surrogate.load(), inversion.Homogeneous(g="fit")
     values = {"hbo2": 20, "hb": 5, "musp500": 6, "scatter_power": 1, "g": 0.85}
     spectra = inversion.predict(network, medium, np.linspace(450, 650, 41), **values).reflectance
+    known = inversion.Instrument(gamma_error=0)  # g shows only through gamma, which is then 1 + g
     every, one = (
-        inversion.fit(x, network, medium, noise=0.002, device=device)
+        inversion.fit(x, network, medium, None, known, noise=0.002, device=device)
         for x in (spectra, spectra[-1])
     )
     assert every.g.item() == pytest.approx(0.85, abs=0.01) and every.g_high - every.g_low < 0.15
