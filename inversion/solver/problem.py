@@ -75,8 +75,8 @@ class Problem:
         xp: Any,
         pooled: int = 1,
     ) -> None:
-        """``pooled`` spectra are to be summed, and the models' errors may be common to them all."""
-        self._if_common = pooled**0.5  # so that those errors do not average away
+        """``pooled`` spectra are to be summed, and what the medium omits may be common to all."""
+        self._if_common = pooled**0.5  # so that it does not average away
         self.design, self.findings, self.xp = design, findings, xp
         self.parameters = design.parameters(suspects, xp)
         self.spectrometer, gain = design.instrument(findings.known)
@@ -193,11 +193,7 @@ class Problem:
         """
         xp, log_r, medium = self.xp, at.log_r.value, self.design.medium
         distances, _, count = log_r.shape
-        contrast = (
-            (log_r - log_r.mean(axis=1, keepdims=True))
-            * self.design.forward.error
-            * self._if_common
-        )
+        contrast = (log_r - log_r.mean(axis=1, keepdims=True)) * self.design.forward.error
         alone = xp.eye(distances, dtype=np.float32)[..., None, None] * contrast
         modes = [self._gain_changes.repeat(count, axis=2), alone.reshape(distances, -1, count)]
         if medium.omitted:
