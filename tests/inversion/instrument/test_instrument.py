@@ -71,7 +71,7 @@ def test_a_known_instrument_follows_a_new_reference(fitted, ring_table):
 
 @pytest.mark.parametrize("extra", [None, "vessels", "dye"])
 def test_the_bench(bench, study, ring_table, extra):
-    studies = [study(seed, count=12, extra=extra) for seed in range(3 if extra else 12)]
+    studies = [study(seed, count=12, extra=extra) for seed in range(8 if extra else 12)]
     fits = [inversion.fit(x, ring_table, MEDIUM, phantom) for x, phantom, _ in studies]
     figures = bench.score(xr.concat(fits, "study"), xr.concat([x[2] for x in studies], "study"))
     assert figures["ok but wrong"] <= (0.05 if extra else 0.01)
