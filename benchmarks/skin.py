@@ -143,7 +143,7 @@ def fat_subjects(count, photons, device, seed=11):
     return subjects
 
 
-def as_measured(subjects, repeats=20, seed=2):
+def as_measured(subjects, repeats=4, seed=2):
     """Yield spectra and their reference through an unknown gain, with 1% drift and 1% noise."""
     random = np.random.default_rng(seed)
     lamp = np.exp(-(((WAVELENGTH - 620) / 200) ** 2)) * random.uniform(500, 2000, (4, 1))
