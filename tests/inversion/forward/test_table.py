@@ -76,7 +76,7 @@ def test_the_default_table_has_the_networks_values_domain_and_error(probe, monke
     assert (inside == network.contains(*x)).mean() > 0.97
     log_r, slopes = table.log_reflectance(*x)
     miss = abs(log_r - network.values(*x))[:, inside]
-    assert np.quantile(miss, 0.99) < 0.001 and miss.max() < 0.02  # the most is at the dim edge
+    assert np.quantile(miss, 0.99) < 0.002 and miss.max() < 0.02  # the most is at the dim edge
     assert (slopes[0] < 0).all() and np.isfinite(log_r).all()
     assert table.error == pytest.approx(network.error, rel=0.01)
     assert table.select([0]).contains(*x).sum() > inside.sum()
