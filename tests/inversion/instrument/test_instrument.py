@@ -21,7 +21,7 @@ def bench(benchmark_script):
 @pytest.fixture(scope="module")
 def study(bench):
     probe = bench.PROBES["three distances"]
-    return lambda seed, **options: bench.study(probe, seed, photons=300_000, **options)
+    return lambda seed, **options: bench.study(probe, seed, photons=10**6, **options)
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def test_a_known_instrument_follows_a_new_reference(fitted, ring_table):
 
 @pytest.mark.parametrize("extra", [None, "vessels", "dye"])
 def test_the_bench(bench, study, ring_table, extra):
-    studies = [study(seed, count=12, extra=extra) for seed in range(3 if extra else 12)]
+    studies = [study(seed, count=12, extra=extra) for seed in range(8 if extra else 12)]
     fits = [inversion.fit(x, ring_table, MEDIUM, phantom) for x, phantom, _ in studies]
     figures = bench.score(xr.concat(fits, "study"), xr.concat([x[2] for x in studies], "study"))
     assert figures["ok but wrong"] <= (0.05 if extra else 0.01)
@@ -82,9 +82,7 @@ def test_the_bench(bench, study, ring_table, extra):
 
 @pytest.fixture(scope="module")
 def single_fibre():
-    ranges = {"mua": (0, 10), "musp": (5, 40), "shape": (16, 12)}
-    probe = mcgpu.Probe.fibres([0], 0.04)
-    return inversion.Table.simulate(probe, 1.4, photons=300_000, device="cpu", **ranges)
+    return inversion.Table.for_probe(mcgpu.Probe.fibres([0], 0.04), 1.4)
 
 
 @pytest.mark.parametrize("calibrated", [False, True])

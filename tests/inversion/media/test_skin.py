@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -19,15 +21,17 @@ def holds(result, name, truth):
 
 
 @pytest.mark.parametrize("noise_given", [False, True])
+@pytest.mark.parametrize(("fat", "blood_error"), [(False, 0.025), (None, 0.05)])
 def test_independently_simulated_subjects(
-    test_data, benchmark_script, network, device, noise_given
+    test_data, benchmark_script, network, device, noise_given, fat, blood_error
 ):
+    """They have no fat, so allowing for some costs accuracy."""
     spectra, truth = benchmark_script("skin").exact_subjects(test_data / "skin-simulated")
     noise = spectra.R_se if noise_given else None
-    result = inversion.fit(spectra.R, network, inversion.Skin(), noise=noise, device=device)
+    result = inversion.fit(spectra.R, network, inversion.Skin(fat=fat), noise=noise, device=device)
     assert (result.status == "ok").all()
     assert np.sqrt(((result.so2 - truth.so2) ** 2).mean()) < 0.007
-    for name, most in (("blood_fraction", 0.025), ("melanin_thickness", 0.05)):
+    for name, most in (("blood_fraction", blood_error), ("melanin_thickness", 0.05)):
         assert abs(result[name] / truth[name] - 1).mean() < most
     names = "so2", "blood_fraction", "melanin_thickness", "melanosome_fraction"
     assert np.mean([holds(result, name, truth[name]) for name in names]) >= 0.95
@@ -44,7 +48,7 @@ def test_skin_that_the_model_does_not_describe_exactly(benchmark_script, network
 
 
 def test_melanins_exponent_does_not_bias_the_result(network):
-    skin = inversion.Skin()
+    skin = inversion.Skin(fat=False)
     sample = inversion.predict(
         network, skin, WAVELENGTH, melanosome_fraction=0.1, melanin_power=[3, 4]
     )
@@ -79,3 +83,49 @@ def test_what_the_probe_cannot_determine_gets_wide_limits(network):
 def test_needs_a_layered_model(ring_table):
     with pytest.raises(mcgpu.InputError, match="two-layer"):
         inversion.predict(ring_table, inversion.Skin(), WAVELENGTH)
+
+
+@pytest.fixture(scope="module")
+def over_fat(benchmark_script):
+    subject = benchmark_script("skin").fat_subjects(1, 100_000, "cpu").isel(subject=0)
+    assert subject.fat_depth == 0.11 and subject.water_fraction == 0.65
+    return subject
+
+
+def test_fat_that_is_not_fitted_is_within_the_limits(network, over_fat):
+    default, denied = (
+        inversion.fit(over_fat.R, network, inversion.Skin(water=True, fat=fat))
+        for fat in (None, False)
+    )
+    for name in ("water_fraction", "so2", "blood_fraction", "melanin_thickness", "musp500"):
+        assert holds(default, name, over_fat[name]), name
+    assert denied.water_fraction_high < 0.6
+
+
+def test_fat_that_is_fitted_is_found(network, over_fat, device):
+    result = inversion.fit(over_fat.R, network, inversion.Skin(water=True, fat=True), device=device)
+    assert result.status == "ok"
+    for name in ("water_fraction", "fat_depth", "so2", "blood_fraction", "musp500"):
+        assert holds(result, name, over_fat[name]), name
+    assert result.water_fraction.item() == pytest.approx(0.65, abs=0.13)
+    assert result.fat_depth_high / result.fat_depth_low < 3  # the prior's limits span 7
+
+
+@pytest.mark.parametrize("fat", [None, True])
+def test_a_stored_network_of_equal_layers_takes_the_rest_from_the_shipped_one(network, fat):
+    skin = inversion.Skin(fat=fat)
+    stored = surrogate.load(Path(__file__).parents[2] / "stored/skin-network.npz")
+    assert "musp_epidermis" not in stored.inputs
+    values = {"epidermal_scattering": [0.6, 1.8], "melanosome_fraction": [0.02, 0.1]}
+    expected, found = (inversion.predict(x, skin, WAVELENGTH, **values) for x in (network, stored))
+    np.testing.assert_allclose(found.reflectance, expected.reflectance, rtol=0.025)
+    assert max(inversion.check_derivatives(stored, skin, [540, 930, 970]).values()) < 0.01
+    result = inversion.fit(expected.reflectance, stored, skin, noise=0.01)
+    assert (result.status == "ok").all() and holds(result, "blood_fraction", 0.02).all()
+    np.testing.assert_allclose(result.so2, 0.7, atol=0.02)
+
+
+def test_skin_without_fat_may_use_the_model_that_has_it(network):
+    with_fat = surrogate.two_layer(network.probe, n=1.4, g=0.8, fat=True)
+    spectra = (inversion.predict(x, inversion.Skin(), WAVELENGTH) for x in (network, with_fat))
+    np.testing.assert_allclose(*(x.reflectance for x in spectra), rtol=2 * with_fat.error)
