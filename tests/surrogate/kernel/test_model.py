@@ -58,7 +58,7 @@ def test_the_polynomial_follows_the_network_and_its_slopes_are_its_own(tissue):
     exact, exact_slopes = m.exact.log_reflectance(*x)
     assert m.error >= m.exact.error
     np.testing.assert_allclose(log_r, exact, atol=m.exact.error)
-    np.testing.assert_allclose(slopes * x[:, None], exact_slopes * x[:, None], atol=0.03)
+    np.testing.assert_allclose(slopes * x[:, None], exact_slopes * x[:, None], atol=2 * m.error)
     for slope, step in zip(slopes, 0.005 * np.eye(len(x))[:, :, None] * x, strict=True):
         above, below = (m.log_reflectance(*(x + h))[0] for h in (step, -step))
         np.testing.assert_allclose(slope * step.sum(), (above - below) / 2, atol=1e-5)
