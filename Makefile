@@ -24,7 +24,7 @@ $(VENV_PYTHON):
 	touch $@ .venv/installed
 
 demo: $(INSTALLED)
-	$(dir $(shell command -v $(PYTHON)))mcgpu-invert demo --out demo --overwrite
+	$(dir $(shell command -v $(PYTHON)))mcgpu-invert demo --train --out demo --overwrite
 
 test: $(INSTALLED_DEV)
 	$(PYTHON) -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
