@@ -15,6 +15,7 @@ from inversion.forward.base import LIKE, Forward, require_roles
 from inversion.kernels.lanes import Array, namespace
 from mcgpu.model import Probe
 from surrogate.kernel import domain
+from surrogate.on_demand import shipped_half_space, shipped_skin
 
 SKIN_G = 0.8
 FAT = ("mua_fat", "musp_fat", "depth_fat")
@@ -63,7 +64,7 @@ class Nearest:
 
     def half_space(self) -> Any:
         """The network for inputs of mua and musp."""
-        return surrogate.half_space(self.probe, self.n, gamma=self.gamma).fix(g=self.g)
+        return shipped_half_space(self.probe, self.n, self.gamma).fix(g=self.g)
 
     def indices(self) -> tuple[float, float]:
         """The range of n that the network covers for this probe, and at least a little."""
@@ -71,7 +72,7 @@ class Nearest:
         return min(low, self.n - _LEAST_REACH), max(high, self.n + _LEAST_REACH)
 
     def skin(self, fat: bool) -> Any:
-        return surrogate.two_layer(self.probe, self.n, self.g, gamma=self.gamma, fat=fat)
+        return shipped_skin(self.probe, self.n, self.g, self.gamma, fat)
 
     def covered(self, mua: np.ndarray, musp: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The nearest mua and musp at which there is light to model."""

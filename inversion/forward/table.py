@@ -186,13 +186,19 @@ class Table:
         inside = np.array([np.broadcast_to(model.contains(*x), shape) for model in each])
         if not inside.all(axis=0).any():
             raise InputError(f"the network covers none of this table at g = {g:g}")
-        if isinstance(network, surrogate.KernelModel):  # which can leave out the slopes
-            log_r = network.values(*x)
+        beyond = np.inf
+        if isinstance(network, surrogate.KernelModel):
+            # Outside its domain it is no answer, but it guides a search better than diffusion does.
+            log_r, beyond = network.values(*x), 2 * DIMMEST
+            # Absorption cannot add light. Where the network says that it does, it is wrong.
+            rise = log_r - np.minimum.accumulate(log_r, axis=1)
+            wrong = (inside & (rise > network.error)).any(axis=1, keepdims=True)
+            inside = inside & ~np.logical_or.accumulate(wrong[..., ::-1], axis=2)[..., ::-1]
         else:
             log_r = network.log_reflectance(*x)[0]
         attrs = {"probe": network.probe.to_config(), "n": network.n, "source": "network"}
         attrs |= {"g": anisotropy(network) or g, "gamma": getattr(network, "gamma", None)}
-        relative = np.where(inside, 1e-4, np.inf)
+        relative = np.where(inside, 1e-4, beyond)
         return cls(_tabulate(network.probe, *grid, log_r, relative, attrs, network.error))
 
     @classmethod

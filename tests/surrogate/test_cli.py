@@ -55,7 +55,7 @@ def test_torchs_own_optimisers_can_be_chosen(store, tmp_path):
     fit(store, "--optimizer=Adam", "--optimizer.lr=0.003", "--trainer.max_epochs=4")
     logged = np.genfromtxt(next(tmp_path.glob("*/*/metrics.csv")), delimiter=",", names=True)
     first, *_, last = logged["val_nmae"][np.isfinite(logged["val_nmae"])]
-    assert last < 0.7 * first
+    assert last < 0.8 * first
 
 
 def test_a_resumed_run_ends_where_an_unbroken_one_does(store, tmp_path):

@@ -10,6 +10,7 @@ import inversion
 import mcgpu
 from inversion.instrument import nuisance
 from inversion.instrument.probe import ProbeErrors
+from surrogate.on_demand import shipped_half_space
 
 MUA, MUSP = np.float32([0.3, 3, 1]), np.float32([8, 15, 30])
 
@@ -63,7 +64,10 @@ def test_effects_are_the_slopes_of_the_real_probe(table, name, value):
 
 def test_a_single_fibres_distance_is_its_size():
     table, larger = (
-        inversion.Table.for_probe(mcgpu.Probe.fibres([0], core)) for core in (0.04, 0.044)
+        inversion.Table.from_surrogate(
+            shipped_half_space(mcgpu.Probe.fibres([0], core), 1.33, None)
+        )
+        for core in (0.04, 0.044)
     )
     moved = real(table, **{"distance at 0 cm": np.log(1.1)}).forward
     log_r = [x.log_reflectance(MUA, MUSP)[0] for x in (moved, larger)]
@@ -119,8 +123,9 @@ def test_a_study_estimates_gamma_the_index_and_the_distances():
     loose = inversion.Instrument(0, 0, 0, 0, distance_error=0.1, index_error=0.1)
     result = inversion.fit(spectra, table, medium, None, loose)
     found = result.probe_limits
-    low, _, high = np.transpose([found["gamma"], found["n"], *found["sdd"]])
-    assert ((low < [1.65, 1.45, *sdd]) & ([1.65, 1.45, *sdd] < high)).all()
+    low, best, high = np.transpose([found["gamma"], found["n"], *found["sdd"]])
+    # Five 95% limits hold together when each is widened to 99%, by 2.58 / 1.96.
+    assert (abs(best - [1.65, 1.45, *sdd]) < 1.32 * (high - low) / 2).all()
     # The priors' limits span 0.98, 0.39 and a factor of 1.48.
     assert high[0] - low[0] < 0.6 and high[1] - low[1] < 0.2 and (high / low)[2:].max() < 1.2
     truth = xr.DataArray(values["musp500"], dims="sample")

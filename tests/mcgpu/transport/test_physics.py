@@ -69,7 +69,8 @@ def test_gegenbauer_is_henyey_greenstein_at_a_gamma_of_one_plus_g():
 def test_a_rotation_turns_by_theta_evenly_about_the_old_direction(uz, azimuth, bend):
     old = f32([np.sqrt(1 - uz**2) * np.cos(azimuth), np.sqrt(1 - uz**2) * np.sin(azimuth), uz])
     phis = np.linspace(-np.pi, np.pi, 12, endpoint=False, dtype=f32)
-    new = (1 - bend) * old + np.array([physics.deflection(*old, f32(bend), phi) for phi in phis])
+    across = [physics.deflection(*old, f32(bend), np.sin(phi), np.cos(phi)) for phi in phis]
+    new = (1 - bend) * old + np.array(across)
     assert np.linalg.norm(new, axis=1) == pytest.approx(1, abs=2e-5)
     assert new @ old == pytest.approx(1 - bend, abs=2e-5)
     assert new.mean(axis=0) == pytest.approx((1 - bend) * old, abs=2e-5)

@@ -16,10 +16,12 @@ from surrogate.network.examples import Examples
 
 def test_its_stated_accuracy_is_that_on_the_stored_direct_runs():
     kernel = surrogate.half_space(Probe.rings([0.1])).kernel
-    found = check.accuracy(kernel, check.read_runs(Path(__file__).with_name("check.jsonl")))
-    for tissue, figures in found.items():
-        assert figures == pytest.approx(kernel.accuracy[tissue], rel=1e-2)
-    assert found["half-space"]["beyond_noise"] < 0.006
+    runs = check.read_runs(Path(__file__).with_name("check.jsonl"))
+    # The layers' polynomials would take minutes; benchmarks/network.py checks them.
+    columns = check.compare(kernel, [run for run in runs if "thickness" not in run["tissue"]])
+    found = check.figures(columns, columns["tissue"] == "half-space")
+    assert found == pytest.approx(kernel.accuracy["half-space"], rel=1e-2)
+    assert found["beyond_noise"] < 0.006
 
 
 def test_it_matches_pyxopto(test_data):
@@ -42,7 +44,7 @@ def test_its_integral_is_the_total_reflectance(n_above, mua, epidermis, device):
     layers = [Layer(1.4, epidermis, 150, 0.8, thickness=0.01), Layer(1.4, mua, 100, 0.8)]
     probe = Probe.rings(n_above=n_above)
     direct = mcgpu.simulate(mcgpu.Tissue(layers), probe, photons=4 * 10**5, device=device)
-    assert total.item() == pytest.approx(direct.Rd.item(), rel=0.01)
+    assert total.item() == pytest.approx(direct.Rd.item(), rel=model.exact.error)
 
 
 def test_fibres_on_skin_over_fat_match_a_direct_run(device):
