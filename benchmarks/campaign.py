@@ -42,12 +42,12 @@ PAPER_PHOTONS = Campaign.read("paper", cases=1).options["photons"]
 WORK = {  # The description, its options and its photons.
     "paper": ("paper", [], PAPER_PHOTONS),
     "paper-50000": ("paper", ["--cases", "50000"], PAPER_PHOTONS),
-    "paper-table": ("paper-table", [], PAPER_PHOTONS),
-    "fibre-table": (FIBRE_TABLE, [], PAPER_PHOTONS),
+    "paper-table": ("paper-table", [], 2e6),
+    "fibre-table": (FIBRE_TABLE, [], 2e6),
     "layered": (LAYERED, [], 1e6),
 }
 GPU_WORK = {
-    "paper-0.1%": ("paper", [], 7.5 * PAPER_PHOTONS),
+    "paper-0.1%": ("paper", [], 2 * PAPER_PHOTONS),
     "paper-direct": ("paper", ["--method", "direct"], 1e7),
 }
 

@@ -12,5 +12,5 @@ vary:
   mus: {range: [100, 350]}
   g: {range: [0.8, 1]}
 sampling: {method: latin-hypercube, cases: 5000}
-photons: 2e6
+photons: 4e5
 seed: 0
